@@ -1,0 +1,1 @@
+"""The command line. It talks to the Runtime and decides nothing."""

@@ -1,0 +1,1 @@
+"""Isolation for tools and checks. Internal: programs use `pigoal.actors`."""

@@ -1,0 +1,71 @@
+"""What a sandbox can be asked to do, and its answers. The names are the models' own."""
+
+from msgspec import Struct
+
+
+class Request(Struct, frozen=True, forbid_unknown_fields=True, tag_field="tool", tag=str.lower):
+    pass
+
+
+class Read(Request, frozen=True):
+    path: str
+    offset: int | None = None
+    limit: int | None = None
+
+
+class Write(Request, frozen=True):
+    path: str
+    content: str
+
+
+class Replacement(Struct, frozen=True, forbid_unknown_fields=True):
+    old_text: str
+    new_text: str
+
+
+class Edit(Request, frozen=True):
+    path: str
+    edits: tuple[Replacement, ...]
+
+
+class Grep(Request, frozen=True):
+    pattern: str
+    path: str | None = None
+    glob: str | None = None
+
+
+class Find(Request, frozen=True):
+    pattern: str
+    path: str | None = None
+
+
+class Ls(Request, frozen=True):
+    path: str | None = None
+
+
+class Bash(Request, frozen=True):
+    command: str
+    timeout: float | None = None
+    background: bool = False
+
+
+class Wait(Request, frozen=True):
+    job: int | None = None
+    seconds: float | None = None
+
+
+Tool = Read | Write | Edit | Grep | Find | Ls | Bash | Wait
+
+
+class ToolResult(Struct, frozen=True):
+    text: str  # for the model
+    is_error: bool = False
+    diff: str | None = None  # for the user
+    denial: str | None = None  # what the sandbox refused, and the setting that allows it
+
+
+class CommandResult(Struct, frozen=True):
+    exit_code: int | None  # None when it ran out of time
+    output: str
+    seconds: float
+    denial: str | None = None

@@ -1,0 +1,1 @@
+"""What pigoal keeps on disk. Internal: programs use `pigoal.actors`."""

@@ -1,0 +1,32 @@
+"""The messages of a conversation, in a form that belongs to no provider."""
+
+from typing import Any
+
+from msgspec import Struct
+
+
+class ToolCall(Struct, frozen=True):
+    id: str  # opaque, and sometimes long: Gemini keeps a signature in it
+    name: str
+    arguments: str  # as the model wrote them, which need not be JSON
+
+
+class UserMessage(Struct, frozen=True, tag="user", omit_defaults=True):
+    text: str
+    typed: bool = False  # by a person; the runtime writes the rest
+
+
+class AssistantMessage(Struct, frozen=True, tag="assistant", omit_defaults=True):
+    text: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    model: str = ""
+    echo: dict[str, Any] = {}  # reasoning and signatures, which go back to `model` only
+
+
+class ToolMessage(Struct, frozen=True, tag="tool", omit_defaults=True):
+    call_id: str
+    text: str
+    is_error: bool = False
+
+
+Message = UserMessage | AssistantMessage | ToolMessage

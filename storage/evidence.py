@@ -1,0 +1,57 @@
+"""What checks and audits found."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+
+class CheckResult(Struct, frozen=True):
+    command: str
+    ending: Literal["passed", "failed", "timed_out", "cannot_start"]
+    exit_code: int | None  # None when it was killed
+    output: str  # cut to a bounded size
+    seconds: float
+    cure: str | None = None  # the setting that allows what the sandbox denied it
+
+    @property
+    def passed(self) -> bool:
+        return self.ending == "passed"
+
+
+class Finding(Struct, frozen=True):
+    criterion: str  # c1…cN, or `tests`
+    met: bool
+    evidence: str
+
+
+class Baseline(Struct, frozen=True):
+    """The workspace when the user approved the goal."""
+
+    tree: str
+    checks: tuple[CheckResult, ...]
+    harness: tuple[str, ...]  # the files that decide what the checks run
+
+
+class HarnessChange(Struct, frozen=True):
+    """Changes to the harness, and how the checks end without them."""
+
+    files: tuple[str, ...]
+    diff: str
+    checks: tuple[CheckResult, ...]
+
+    @property
+    def needed(self) -> bool:
+        return not all(check.passed for check in self.checks)
+
+
+class Examination(Struct, frozen=True):
+    """The part of verification that no model can waive."""
+
+    tree: str
+    checks: tuple[CheckResult, ...] = ()  # empty when a protected file differs
+    protected: tuple[str, ...] = ()  # protected files that differ
+    harness: HarnessChange | None = None  # only when the checks pass and the harness differs
+
+    @property
+    def passed(self) -> bool:
+        return not self.protected and all(check.passed for check in self.checks)

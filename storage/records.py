@@ -1,0 +1,94 @@
+"""A goal, as every layer sees it."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, Literal
+
+from msgspec import Struct
+
+Status = Literal["active", "paused", "blocked", "budget_limited", "complete", "cancelled"]
+Phase = Literal["working", "waiting", "verifying"]
+TaskStatus = Literal["pending", "complete", "skipped"]
+Party = Literal["user", "agent", "runtime"]
+
+
+class GoalSpec(Struct, frozen=True):
+    """What the user wants. Only the objective is required."""
+
+    objective: str
+    criteria: Sequence[str] = ()
+    details: Sequence[str] = ()
+    checks: Sequence[str] = ()
+    protect: Sequence[str] = ()
+    may_change: Sequence[str] = ()
+    setup: Sequence[str] = ()
+    suggestions: Sequence[str] = ()
+
+
+class Task(Struct, frozen=True):
+    id: str
+    title: str
+    status: TaskStatus = "pending"
+    contract: str | None = None
+    lightweight: bool = False
+    evidence: str | None = None
+    skip_reason: str | None = None
+    settled_at: datetime | None = None
+    subtasks: tuple["Task", ...] = ()
+    foreign: dict[str, Any] = {}  # keys that another program wrote
+
+
+class TaskList(Struct, frozen=True):
+    tasks: tuple[Task, ...]
+    block_completion: bool
+    proposed_at: datetime
+    foreign: dict[str, Any] = {}
+
+
+class Active(Struct, frozen=True):
+    phase: Phase = "working"
+
+    @property
+    def status(self) -> Status:
+        return "active"
+
+
+class Stopped(Struct, frozen=True):
+    """Open, and only the user sets it going again."""
+
+    status: Literal["paused", "blocked", "budget_limited"]
+    by: Party
+    reason: str = ""
+    suggested_action: str = ""
+
+
+class Closed(Struct, frozen=True):
+    status: Literal["complete", "cancelled"]
+
+
+State = Active | Stopped | Closed
+
+
+class Terms(Struct, frozen=True):
+    """The part of a goal that only the user may change."""
+
+    spec: GoalSpec
+    sisyphus: bool = False
+    contract: str | None = None
+    skip_auditor: bool = False
+    token_budget: int | None = None
+
+
+class Goal(Struct, frozen=True):
+    id: str
+    terms: Terms
+    state: State
+    created_at: datetime
+    updated_at: datetime
+    revision: int = 0
+    auto_continue: bool = True
+    tokens_used: int = 0
+    active_seconds: int = 0
+    cost_usd: float | None = None  # None while no price is known
+    tasks: TaskList | None = None
+    foreign: dict[str, Any] = {}
