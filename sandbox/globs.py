@@ -1,0 +1,30 @@
+"""Globs over workspace paths, read as .gitignore reads them."""
+
+from collections.abc import Callable, Sequence
+
+from wcmatch import glob
+
+_FLAGS = glob.GLOBSTAR | glob.DOTGLOB | glob.FORCEUNIX
+
+
+def matcher(globs: Sequence[str]) -> Callable[[str], bool]:
+    """A test for paths relative to the workspace root.
+
+    A glob with no slash, but for a trailing one, matches at any depth. One that names a folder
+    covers all below it.
+    """
+    patterns = [pattern for text in globs for pattern in _patterns(text)]
+    if not patterns:
+        return lambda _path: False
+    return glob.compile(patterns, flags=_FLAGS, limit=0).match
+
+
+def _patterns(text: str) -> tuple[str, ...]:
+    if not text:
+        return ()
+    anchored = "/" in text.rstrip("/") or text in {".", "/", "./"}
+    body = "/".join(part for part in text.split("/") if part not in {"", "."})
+    if not body:
+        return ("**",)
+    stem = body if anchored else f"**/{body}"
+    return (f"{stem}/**",) if text.endswith("/") else (stem, f"{stem}/**")
