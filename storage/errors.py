@@ -3,3 +3,8 @@
 
 class UsageError(Exception):
     """Wrong usage or set-up. Its text is one line that names the cause and the cure."""
+
+
+def quoted(text: str) -> str:
+    """Someone's text, fit for a one-line message: short, with control characters spelled out."""
+    return repr(text if len(text) <= 60 else text[:59] + "…")
