@@ -1,0 +1,74 @@
+"""Windows and prices from the table that litellm bundles, read without importing litellm."""
+
+import re
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ..model import ModelInfo, Price
+
+Entry = dict[str, Any]
+
+_LONG_PRICE = re.compile(r"input_cost_per_token_above_(\d+)k_tokens")
+
+
+def listed(provider: str, model: str) -> Entry:
+    """The table's entry for exactly this model at this provider, or an empty one."""
+    package = find_spec("litellm")
+    if package is None or package.origin is None:
+        return {}
+    file = Path(package.origin).with_name("model_prices_and_context_window_backup.json")
+    table = msgspec.json.decode(file.read_bytes(), type=dict[str, msgspec.Raw])
+
+    def read(key: str) -> Entry:
+        entry: Entry = msgspec.json.decode(table[key]) if key in table else {}
+        return read(entry["alias_of"]) if "alias_of" in entry else entry
+
+    if entry := read(f"{provider}/{model}"):
+        return entry
+    entry = read(model)
+    # The table splits some providers by family: bedrock_converse, vertex_ai-language-models.
+    owner = re.split(r"-|_converse", entry.get("litellm_provider", ""))[0]
+    return entry if owner == provider else {}
+
+
+def model_info(name: str, entry: Entry, window: int | None, min_output: int = 1) -> ModelInfo:
+    prices = _prices(entry)
+    return ModelInfo(
+        name=name,
+        window=window or int(entry.get("max_input_tokens") or ModelInfo(name).window),
+        max_output=int(entry.get("max_output_tokens") or 0) or None,
+        price=prices[0][1] if prices else None,
+        long_prices=tuple(prices[1:]),
+        min_output=min_output,
+    )
+
+
+def _prices(entry: Entry) -> list[tuple[int, Price]]:
+    """Each price with the input size above which it applies; none unless all are known."""
+    if tiers := entry.get("tiered_pricing"):
+        found = {int(tier["range"][0]): _price(tier, "") for tier in tiers if "range" in tier}
+    else:
+        sizes = [int(match[1]) for key in entry if (match := _LONG_PRICE.fullmatch(key))]
+        found = {0: _price(entry, "")}
+        found |= {size * 1000: _price(entry, f"_above_{size}k_tokens") for size in sizes}
+    prices = [(size, price) for size in sorted(found) if (price := found[size])]
+    return prices if len(prices) == len(found) else []
+
+
+def _price(entry: Entry, suffix: str) -> Price | None:
+    def cost(key: str) -> float | None:
+        # The table writes 0 both for "free" and for "nobody knows".
+        return entry.get(key + suffix) or entry.get(key) or None
+
+    uncached, output = cost("input_cost_per_token"), cost("output_cost_per_token")
+    if uncached is None or output is None:
+        return None
+    return Price(
+        input=uncached,
+        output=output,
+        cache_read=cost("cache_read_input_token_cost") or uncached,
+        cache_write=max(uncached, entry.get("cache_creation_input_token_cost" + suffix) or 0),
+    )

@@ -1,0 +1,160 @@
+"""A conversation as chat messages that a provider accepts, whatever state it is in.
+
+What is written for a message depends only on what comes before it, so a longer conversation
+begins with exactly the shorter one and the provider's cache hits.
+"""
+
+import hashlib
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from ....storage.conversation import AssistantMessage, Message, ToolCall, ToolMessage
+from ..model import Request
+
+Json = dict[str, Any]
+
+CALL_FIELDS = "call_fields"  # in an echo: what goes back on each call, by the call's id
+NO_TEXT = "(empty)"
+NO_RESULT = "(no result was recorded)"
+CARRY_ON = "Continue."
+
+_PLAIN_ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")  # OpenAI's length, Anthropic's alphabet
+_MISTRAL_ID = re.compile(r"[a-zA-Z0-9]{9}")
+_NOT_IN_A_NAME = re.compile(r"[^a-zA-Z0-9_-]")
+_STRICT_FAMILIES = re.compile(r"(mi|dev|code|mini|magi)stral|mixtral|gemma", re.IGNORECASE)
+_OBJECT = msgspec.json.Decoder(dict)
+
+
+class Dialect(Struct, frozen=True):
+    model: str
+    cache_marks: bool
+    strict: bool  # user and assistant must take turns, and call ids have nine characters
+
+    @classmethod
+    def of(cls, model: str, *, takes_marks: bool) -> "Dialect":
+        claude = model.startswith("anthropic/") or "claude" in model.lower()
+        return cls(model, takes_marks and claude, bool(_STRICT_FAMILIES.search(model)))
+
+
+def whole_characters(text: str) -> str:
+    """Join surrogate pairs and replace lone ones, which no encoder or provider takes."""
+    if text.isascii():
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def chat_tools(request: Request) -> list[Json]:
+    return [
+        {
+            "type": "function",
+            "function": {"name": t.name, "description": t.description, "parameters": t.parameters},
+        }
+        for t in request.tools
+    ]
+
+
+def chat_messages(request: Request, dialect: Dialect) -> list[Json]:
+    chat: list[Json] = []
+    ids: set[str] = set()
+    for reply, answers in _exchanges(request.messages):
+        calls: list[tuple[str, str]] = []
+        if reply is not None:
+            if not chat or chat[-1]["role"] == "assistant":
+                chat.append(_said("user", CARRY_ON))
+            calls = [(call.id, _wire_id(call, reply, dialect, ids)) for call in reply.calls]
+            chat.append(_assistant(reply, [wire_id for _, wire_id in calls], dialect))
+        for call_id, wire_id in calls:
+            result = _said("tool", _take_result(answers, call_id))
+            result["tool_call_id"] = wire_id
+            chat.append(result)
+        for message in answers:  # the user's words, and any result whose call is gone
+            if dialect.strict and chat and chat[-1]["role"] != "assistant":
+                chat.append(_said("assistant", "Noted."))
+            chat.append(_said("user", message.text))
+    if not chat or chat[-1]["role"] == "assistant":
+        chat.append(_said("user", CARRY_ON))
+    if request.system.strip():
+        chat.insert(0, _said("system", request.system))
+    if dialect.cache_marks:
+        _mark_for_cache(chat)
+    return chat
+
+
+def _exchanges(
+    messages: Sequence[Message],
+) -> Iterator[tuple[AssistantMessage | None, list[Message]]]:
+    """Each reply with the messages that follow it; first, those before any reply."""
+    reply: AssistantMessage | None = None
+    answers: list[Message] = []
+    for message in messages:
+        if isinstance(message, AssistantMessage):
+            yield reply, answers
+            reply, answers = message, []
+        else:
+            answers.append(message)
+    yield reply, answers
+
+
+def _take_result(answers: list[Message], call_id: str) -> str:
+    for place, message in enumerate(answers):
+        if isinstance(message, ToolMessage) and message.call_id == call_id:
+            return answers.pop(place).text
+    return NO_RESULT
+
+
+def _said(role: str, text: str) -> Json:
+    blank = not text or text.isspace()
+    return {"role": role, "content": NO_TEXT if blank else whole_characters(text)}
+
+
+def _assistant(reply: AssistantMessage, wire_ids: list[str], dialect: Dialect) -> Json:
+    # A copy, because litellm edits the messages that it is given.
+    echo: Json = msgspec.to_builtins(reply.echo) if reply.model == dialect.model else {}
+    call_fields: dict[str, Json] = echo.pop(CALL_FIELDS, {})
+    message = _said("assistant", reply.text) | echo
+    if reply.calls:
+        if not reply.text.strip():
+            message["content"] = None
+        message["tool_calls"] = [
+            {"id": wire_id, "type": "function", "function": _function(call)}
+            | call_fields.get(call.id, {})
+            for call, wire_id in zip(reply.calls, wire_ids, strict=True)
+        ]
+    return message
+
+
+def _function(call: ToolCall) -> Json:
+    arguments = whole_characters(call.arguments)
+    try:
+        _OBJECT.decode(arguments)
+    except (msgspec.DecodeError, RecursionError):
+        arguments = msgspec.json.encode({"malformed_arguments": arguments[:500]}).decode()
+    return {"name": _NOT_IN_A_NAME.sub("_", call.name[:64]) or "unnamed", "arguments": arguments}
+
+
+def _wire_id(call: ToolCall, reply: AssistantMessage, dialect: Dialect, taken: set[str]) -> str:
+    """A model gets its own ids back as they are, since Gemini keeps signatures in them."""
+    if dialect.strict:
+        fits = _MISTRAL_ID.fullmatch(call.id)
+    else:
+        fits = (reply.model == dialect.model and call.id) or _PLAIN_ID.fullmatch(call.id)
+    wire_id = whole_characters(call.id)
+    while not fits or wire_id in taken:
+        wire_id = hashlib.sha256(f"{len(taken)} {wire_id}".encode()).hexdigest()[:9]
+        fits = True
+    taken.add(wire_id)
+    return wire_id
+
+
+def _mark_for_cache(chat: list[Json]) -> None:
+    """Mark the system prompt, the end, and where the previous request ended.
+
+    Anthropic looks only 20 blocks back from a mark, and one reply with many calls adds more.
+    """
+    replies = [place for place, message in enumerate(chat) if message["role"] == "assistant"]
+    for place in {0, len(chat) - 1, replies[-1] - 1 if replies else 0}:
+        chat[place]["cache_control"] = {"type": "ephemeral"}

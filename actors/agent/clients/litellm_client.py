@@ -1,0 +1,126 @@
+"""litellm, for every provider."""
+
+import functools
+import importlib
+import logging
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from ....storage.errors import UsageError
+from .catalog import listed, model_info
+from .endpoint import PROVIDERS, Endpoint, cannot_think, find_key, missing_key, openai_key
+from .history import Dialect, Json
+from .streamed import CONNECT_SECONDS, Chunk, Emit, Opened
+
+# Without these, importing litellm reads the nearest .env and fetches files from GitHub.
+_SWITCHES = {
+    "LITELLM_MODE": "PRODUCTION",
+    "LITELLM_OFFLINE_MODE": "true",
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
+}
+# These have ways to sign in that the environment does not show.
+_OWN_SIGN_IN = ("azure", "bedrock", "sagemaker", "vertex_ai", "github_copilot", "chatgpt")
+
+
+@functools.cache
+def _litellm() -> Any:
+    """litellm, silent and offline, with the environment as it was for the user's commands."""
+    before = {name: os.environ.get(name) for name in (*_SWITCHES, "TIKTOKEN_CACHE_DIR")}
+    os.environ.update(_SWITCHES)
+    try:
+        litellm: Any = importlib.import_module("litellm")
+        # These two would otherwise read or write the environment during the first request.
+        importlib.import_module("litellm.litellm_core_utils.default_encoding")
+        importlib.import_module(
+            "litellm.anthropic_beta_headers_manager"
+        )._load_beta_headers_config()
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+    litellm.suppress_debug_info = True
+    litellm.disable_streaming_logging = True
+    litellm.disable_hf_tokenizer_download = True
+    logging.getLogger("LiteLLM").disabled = True
+    return litellm
+
+
+class LitellmClient:
+    def __init__(self, endpoint: Endpoint, environ: Mapping[str, str]) -> None:
+        provider, model = _place(endpoint.name)
+        entry = listed(provider, model.removeprefix("responses/"))
+        self._fixed: Json = {
+            "model": endpoint.name,
+            "api_base": endpoint.api_base,
+            "max_retries": 0,
+            "timeout": importlib.import_module("httpx").Timeout(86_400, connect=CONNECT_SECONDS),
+        }
+        if provider == "openai":
+            self._fixed["api_key"] = openai_key(endpoint, environ)
+        else:
+            _check_key(endpoint, provider, environ)
+        min_output = 1
+        if endpoint.thinking:
+            thinking: Json = {"reasoning_effort": endpoint.thinking}
+            if provider == "openai" and not entry:  # only the server knows
+                thinking["allowed_openai_params"] = ["reasoning_effort"]
+            self._fixed |= thinking
+            min_output = _thinking_budget(endpoint, provider, model, thinking) + 1
+        self.info = model_info(endpoint.name, entry, endpoint.window, min_output)
+        self.dialect = Dialect.of(endpoint.name, takes_marks=True)
+        own = provider in ("openai", "azure") and (entry or endpoint.api_base is None)
+        self.cap_parameter = "max_completion_tokens" if own else "max_tokens"
+        self.address = endpoint.api_base or provider
+
+    async def stream(self, body: Json, emit: Emit) -> None:
+        chunks = await _litellm().acompletion(**self._fixed, **body)
+        try:
+            emit(Opened(""))
+            async for chunk in chunks:
+                emit(Chunk(chunk.model_dump(warnings=False)))
+        finally:
+            await chunks.aclose()
+
+    async def close(self) -> None:
+        await _litellm().close_litellm_async_clients()
+
+
+def _place(name: str) -> tuple[str, str]:
+    """The provider, and its own name for the model."""
+    litellm = _litellm()
+    provider, _, model = name.partition("/")
+    if model and provider in litellm.provider_list:
+        return provider, model
+    try:
+        model, provider, *_ = litellm.get_llm_provider(name)
+    except litellm.BadRequestError:
+        cause = f"there is no provider {provider!r}" if model else f"{name!r} names no provider"
+        raise UsageError(
+            f"{cause}; write the model as anthropic/NAME, openai/NAME, gemini/NAME or with "
+            "another of litellm's prefixes"
+        ) from None
+    return provider, model
+
+
+def _check_key(endpoint: Endpoint, provider: str, environ: Mapping[str, str]) -> None:
+    if provider in PROVIDERS:
+        if find_key(provider, environ) is None:
+            raise missing_key(endpoint, PROVIDERS[provider].keys[0])
+    elif endpoint.api_base is None and not provider.startswith(_OWN_SIGN_IN):
+        for variable in _litellm().validate_environment(endpoint.name)["missing_keys"]:
+            if variable.endswith(("_KEY", "_TOKEN")):
+                raise missing_key(endpoint, variable)
+
+
+def _thinking_budget(endpoint: Endpoint, provider: str, model: str, thinking: Json) -> int:
+    """The tokens that the cap on output must exceed, for models that think on a fixed budget."""
+    litellm = _litellm()
+    try:
+        sent = litellm.get_optional_params(model=model, custom_llm_provider=provider, **thinking)
+    except (litellm.BadRequestError, ValueError):
+        raise cannot_think(endpoint) from None
+    return sent.get("thinking", {}).get("budget_tokens", 0)

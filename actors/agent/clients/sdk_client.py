@@ -1,0 +1,50 @@
+"""The openai SDK, for any server that speaks /chat/completions."""
+
+from collections.abc import Mapping
+
+import msgspec
+from openai import AsyncOpenAI, AsyncStream, Timeout
+
+from .catalog import Entry, model_info
+from .endpoint import Endpoint, cannot_think, openai_key
+from .history import Dialect, Json
+from .streamed import CONNECT_SECONDS, Chunk, Emit, Opened
+
+
+class SdkClient:
+    def __init__(self, endpoint: Endpoint, entry: Entry, environ: Mapping[str, str]) -> None:
+        self._fixed: Json = {"model": endpoint.name.removeprefix("openai/")}
+        if endpoint.thinking:
+            level_fits = entry.get(f"supports_{endpoint.thinking}_reasoning_effort", True)
+            if entry and not (entry.get("supports_reasoning") and level_fits):
+                raise cannot_think(endpoint)
+            self._fixed["reasoning_effort"] = endpoint.thinking
+        self.info = model_info(endpoint.name, entry, endpoint.window)
+        self.dialect = Dialect.of(endpoint.name, takes_marks=True)
+        # OpenAI's reasoning models refuse the old name, and some other servers ignore the new one.
+        own = entry or endpoint.api_base is None
+        self.cap_parameter = "max_completion_tokens" if own else "max_tokens"
+        self.address = endpoint.api_base or "openai"
+        self._sdk = AsyncOpenAI(
+            api_key=openai_key(endpoint, environ),
+            base_url=endpoint.api_base,
+            max_retries=0,
+            timeout=Timeout(None, connect=CONNECT_SECONDS),
+        )
+
+    async def stream(self, body: Json, emit: Emit) -> None:
+        # The typed methods walk the whole history and build an object for each chunk.
+        chunks = await self._sdk.post(
+            "/chat/completions",
+            content=msgspec.json.encode(self._fixed | body),
+            cast_to=object,
+            stream=True,
+            stream_cls=AsyncStream[object],
+        )
+        async with chunks:
+            emit(Opened(chunks.response.headers.get("content-type", "")))
+            async for chunk in chunks:
+                emit(Chunk(chunk))
+
+    async def close(self) -> None:
+        await self._sdk.close()

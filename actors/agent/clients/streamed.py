@@ -1,0 +1,131 @@
+"""The `Model` that both clients share. A client only moves chunks; the rest happens here."""
+
+import os
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from queue import Empty, SimpleQueue
+from typing import Protocol
+
+from msgspec import Struct
+
+from ....sandbox.cancel import Cancel, CancelledError
+from ..model import ModelError, ModelInfo, OnChunk, Reply, Request
+from .assembly import Assembly
+from .faults import model_error, one_line
+from .history import Dialect, Json, chat_messages, chat_tools
+from .loop import LoopThread
+
+CONNECT_SECONDS = 8.0
+_LINGER_SECONDS = 10.0  # for the usage and the end of the stream, once the reply is whole
+_LISTED_OUTPUT, _UNLISTED_OUTPUT = 32_000, 8_192
+
+
+class Opened(Struct, frozen=True):
+    """The server answered with success, and the stream follows."""
+
+    content_type: str
+
+
+class Chunk(Struct, frozen=True):
+    data: object  # in the OpenAI chat format
+
+
+Emit = Callable[[Opened | Chunk], None]
+
+
+class Client(Protocol):
+    info: ModelInfo
+    dialect: Dialect
+    cap_parameter: str
+    address: str  # for messages
+
+    async def stream(self, body: Json, emit: Emit) -> None: ...
+
+    async def close(self) -> None: ...
+
+
+class StreamedModel:
+    """Chunks are put together, and `on_chunk` is called, in the thread that asked."""
+
+    def __init__(self, client: Client, loop: LoopThread, idle_seconds: float) -> None:
+        self._client = client
+        self._loop = loop
+        self._idle_seconds = idle_seconds
+
+    @property
+    def info(self) -> ModelInfo:
+        return self._client.info
+
+    def complete(self, request: Request, on_chunk: OnChunk, cancel: Cancel) -> Reply:
+        cancel.check()
+        events: SimpleQueue[Opened | Chunk | Future[None]] = SimpleQueue()
+        work = self._loop.submit(self._client.stream(self._body(request), events.put))
+        work.add_done_callback(events.put)
+        try:
+            with cancel.waking(work.cancel):
+                return self._receive(events, Assembly(self.info.name, request, on_chunk), cancel)
+        finally:
+            work.cancel()
+
+    def _body(self, request: Request) -> Json:
+        body: Json = {
+            "messages": chat_messages(request, self._client.dialect),
+            self._client.cap_parameter: output_cap(request.max_output, self.info),
+            "stream": True,
+            "stream_options": {"include_usage": True},
+        }
+        if request.tools:
+            body["tools"] = chat_tools(request)
+        return body
+
+    def _receive(
+        self, events: SimpleQueue[Opened | Chunk | Future[None]], reply: Assembly, cancel: Cancel
+    ) -> Reply:
+        opened = False
+        deadline = time.monotonic() + self._idle_seconds
+        while (left := deadline - time.monotonic()) > 0:
+            try:
+                event = events.get(timeout=left)
+            except Empty:
+                break
+            cancel.check()
+            match event:
+                case Opened(content_type):
+                    opened = True
+                    if content_type.startswith("text/html"):
+                        text = f"{self._address} answered with a web page; check api_base"
+                        raise ModelError("refused", text)
+                case Chunk(data):
+                    if reply.add(data):
+                        patience = _LINGER_SECONDS if reply.finish_reason else self._idle_seconds
+                        deadline = time.monotonic() + min(patience, self._idle_seconds)
+                case _ if event.cancelled():
+                    raise CancelledError
+                case _:
+                    if (error := event.exception()) and reply.finish_reason is None:
+                        raise self._failed(error, opened, reply.begun) from error
+                    return reply.reply()
+        if reply.finish_reason:
+            return reply.reply()
+        silence = f"{self._address} sent nothing for {self._idle_seconds:g} seconds"
+        raise ModelError("outage" if opened else "unreachable", silence, billed=reply.begun)
+
+    def _failed(self, error: BaseException, opened: bool, billed: bool) -> ModelError:
+        fault = model_error(
+            error, opened=opened, billed=billed, environ=os.environ, now=time.time()
+        )
+        if fault.kind == "unreachable":
+            return ModelError("unreachable", f"no answer from {self._address}: {fault}")
+        return fault
+
+    @property
+    def _address(self) -> str:
+        return one_line(self._client.address, os.environ)
+
+
+def output_cap(asked: int | None, info: ModelInfo) -> int:
+    if asked is None:
+        usual = _LISTED_OUTPUT if info.max_output else _UNLISTED_OUTPUT
+        asked = min(usual, info.window // 4) + info.min_output - 1
+    return max(info.min_output, min(asked, info.max_output or asked))

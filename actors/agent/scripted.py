@@ -1,0 +1,146 @@
+"""A model that follows a script, for tests and the demo. It needs no key and no network."""
+
+import json
+import threading
+import uuid
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+
+from msgspec.structs import replace
+
+from ...sandbox.cancel import Cancel
+from ...storage.conversation import AssistantMessage, ToolCall
+from .model import ModelError, ModelInfo, OnChunk, Price, Reply, Request, Usage
+
+CHARACTERS_PER_TOKEN = 4
+
+
+class Call:
+    """One tool call: `Call("bash", command="ls")`."""
+
+    def __init__(self, name: str, /, **arguments: object) -> None:
+        self.name = name
+        self.arguments = json.dumps(arguments)
+
+    def __repr__(self) -> str:
+        return f"Call({self.name!r}, **{self.arguments})"
+
+
+class Say:
+    """One reply: text, then any number of calls."""
+
+    def __init__(self, text: str = "", *calls: Call) -> None:
+        self.text = text
+        self.calls = calls
+
+    def __repr__(self) -> str:
+        return f"Say({', '.join(map(repr, (self.text, *self.calls)))})"
+
+
+Answer = str | Call | Say | ModelError
+Step = Answer | Callable[[Request], Answer]
+
+
+class ScriptedModel:
+    """Answers each request with its next step, and keeps the requests in `requests`."""
+
+    def __init__(
+        self,
+        *steps: Step,
+        name: str = "scripted",
+        window: int = 128_000,
+        price: Price | None = None,
+    ) -> None:
+        self._info = ModelInfo(name, window, price=price)
+        self._steps = deque(steps)
+        self.requests: list[Request] = []
+
+    @property
+    def info(self) -> ModelInfo:
+        return self._info
+
+    def complete(self, request: Request, on_chunk: OnChunk, cancel: Cancel) -> Reply:
+        cancel.check()
+        request = replace(request, messages=tuple(request.messages), tools=tuple(request.tools))
+        self.requests.append(request)
+        try:
+            step = self._steps.popleft()
+        except IndexError:
+            raise ModelError("refused", "the script has no more replies") from None
+        match _call_unless_cancelled(step, request, cancel) if callable(step) else step:
+            case str(text):
+                say = Say(text)
+            case Call() as call:
+                say = Say("", call)
+            case Say() as say:
+                pass
+            case ModelError() as error:
+                raise error
+            case other:  # pyright: ignore[reportUnnecessaryComparison]
+                raise TypeError(f"a step is a str, a Call, a Say or a ModelError, not {other!r}")
+
+        whole = AssistantMessage(
+            say.text,
+            tuple(
+                ToolCall(f"call_{uuid.uuid4().hex[:12]}", c.name, c.arguments) for c in say.calls
+            ),
+            self._info.name,
+        )
+        message = whole if request.max_output is None else capped(whole, request.max_output)
+        for line in message.text.splitlines(keepends=True):
+            on_chunk("text", line)
+        for made in message.calls:
+            on_chunk("arguments", made.arguments)
+        cancel.check()
+        usage = Usage(tokens(_request_size(request)), tokens(size(message)))
+        return Reply(message, usage, cut_off=message != whole)
+
+
+def tokens(characters: int) -> int:
+    return -(-characters // CHARACTERS_PER_TOKEN)
+
+
+def size(message: AssistantMessage) -> int:
+    return len(message.text) + sum(len(call.arguments) for call in message.calls)
+
+
+def capped(message: AssistantMessage, max_output: int) -> AssistantMessage:
+    """As much of the message as a model writes before it runs into the cap."""
+    room = max_output * CHARACTERS_PER_TOKEN
+    text = message.text[:room]
+    room -= len(text)
+    calls: list[ToolCall] = []
+    for call in message.calls:
+        if room > 0:
+            calls.append(replace(call, arguments=call.arguments[:room]))
+        room -= len(call.arguments)
+    return replace(message, text=text, calls=tuple(calls))
+
+
+def _request_size(request: Request) -> int:
+    messages = (
+        size(m) if isinstance(m, AssistantMessage) else len(m.text) for m in request.messages
+    )
+    tools = (len(t.name + t.description + json.dumps(t.parameters)) for t in request.tools)
+    return len(request.system) + sum(messages) + sum(tools)
+
+
+def _call_unless_cancelled(
+    step: Callable[[Request], Answer], request: Request, cancel: Cancel
+) -> Answer:
+    """A step may block, as a model does, so it runs in a thread that can be left behind."""
+    answer: Future[Answer] = Future()
+    woken: Future[Answer] = Future()
+
+    def run() -> None:
+        try:
+            answer.set_result(step(request))
+        except BaseException as error:
+            answer.set_exception(error)
+
+    threading.Thread(target=run, name="scripted-step", daemon=True).start()
+    with cancel.waking(lambda: woken.done() or woken.set_result("")):
+        wait((answer, woken), return_when=FIRST_COMPLETED)
+    cancel.check()
+    return answer.result()
