@@ -3,12 +3,20 @@
 import os
 import stat
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from .errors import TextError
 
-def write_atomically(path: Path, data: bytes, *, private: bool = False) -> None:
-    """Replace the file in one step: a reader, or a crash, sees the old bytes or the new."""
+
+def write_atomically(
+    path: Path, data: bytes, *, private: bool = False, guard: Callable[[], object] | None = None
+) -> None:
+    """Replace the file in one step: a reader, or a crash, sees the old bytes or the new.
+
+    `guard` runs after the slow part, at the last moment, and raises to call the write off.
+    """
     temp, descriptor = _create_temp(path, 0o600 if private else 0o666)
     try:
         with open(descriptor, "wb") as file:
@@ -18,6 +26,8 @@ def write_atomically(path: Path, data: bytes, *, private: bool = False) -> None:
             file.write(data)
             file.flush()
             os.fsync(descriptor)
+        if guard:
+            guard()
         temp.replace(path)
     except BaseException:
         temp.unlink(missing_ok=True)
@@ -60,3 +70,13 @@ def make_goals_dir(path: Path) -> None:
     path.mkdir(exist_ok=True)
     (path / ".gitignore").write_bytes(b"*\n")
     sync_dir(path.parent)
+
+
+def decode_text(data: bytes, source: str) -> str:
+    """A file that a person may have saved, with plain line ends and no byte order mark."""
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise TextError(source, line, "this is not UTF-8; save the file as UTF-8") from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")

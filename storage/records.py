@@ -5,6 +5,9 @@ from datetime import datetime
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import force_setattr
+
+from .errors import UsageError
 
 Status = Literal["active", "paused", "blocked", "budget_limited", "complete", "cancelled"]
 Phase = Literal["working", "waiting", "verifying"]
@@ -23,6 +26,20 @@ class GoalSpec(Struct, frozen=True):
     may_change: Sequence[str] = ()
     setup: Sequence[str] = ()
     suggestions: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        force_setattr(self, "objective", _tidy("objective", self.objective))
+        for part in self.__struct_fields__[1:]:
+            items = getattr(self, part)
+            if isinstance(items, str | bytes) or not hasattr(items, "__iter__"):
+                raise UsageError(f'{part} must be a list of texts; write {part}=["…"].')
+            force_setattr(self, part, tuple(_tidy(part, item) for item in items))
+
+
+def _tidy(part: str, text: object) -> str:
+    if not isinstance(text, str):
+        raise UsageError(f"{part} holds a {type(text).__name__}; give it as text.")
+    return text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n").strip()
 
 
 class Task(Struct, frozen=True):

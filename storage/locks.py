@@ -1,0 +1,89 @@
+"""One runner for each goal and each working tree.
+
+These are the kernel's locks, so they end with their process. Each has a descriptor of its own,
+which excludes other threads too, and which a program started from here does not inherit.
+"""
+
+import fcntl
+import os
+import threading
+import time
+from pathlib import Path
+
+from .errors import UsageError
+from .files import make_goals_dir
+from .goal_header import safe_id
+
+_PATIENCE = 0.5  # outlasts a probe, which holds the lock for an instant
+
+
+class Hold:
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor: int | None = descriptor
+        self._mutex = threading.Lock()
+
+    def release(self) -> None:
+        """From any thread, any number of times."""
+        with self._mutex:
+            if self._descriptor is not None:
+                # A child between fork and exec shares the descriptor, so closing is not enough.
+                fcntl.flock(self._descriptor, fcntl.LOCK_UN)
+                os.close(self._descriptor)
+                self._descriptor = None
+
+
+def _lock_path(goals_dir: Path, goal_id: str, suffix: str) -> Path:
+    return goals_dir / ".locks" / (safe_id(goal_id) + suffix)
+
+
+def make_lock_path(goals_dir: Path, goal_id: str, suffix: str) -> Path:
+    """The path for one of a goal's locks, in a folder that exists."""
+    path = _lock_path(goals_dir, goal_id, suffix)
+    if not path.parent.is_dir():
+        make_goals_dir(goals_dir)
+        path.parent.mkdir(exist_ok=True)
+    return path
+
+
+def hold_tree(workspace: Path) -> Hold | None:
+    """None if another runner works in this folder. Creates nothing."""
+    try:
+        descriptor = os.open(workspace, os.O_RDONLY | os.O_DIRECTORY)
+    except OSError as error:
+        raise UsageError(f"{workspace}: {error.strerror}; choose a workspace with -C.") from None
+    return _hold(descriptor)
+
+
+def hold_goal(goals_dir: Path, goal_id: str) -> Hold | None:
+    """None if another runner has this goal."""
+    path = make_lock_path(goals_dir, goal_id, ".run")
+    return _hold(os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666))
+
+
+def is_running(goals_dir: Path, goal_id: str) -> bool:
+    try:
+        descriptor = os.open(_lock_path(goals_dir, goal_id, ".run"), os.O_RDONLY | os.O_NONBLOCK)
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    try:
+        return not _try_lock(descriptor, fcntl.LOCK_SH)  # shared, so probes pass each other
+    finally:
+        Hold(descriptor).release()
+
+
+def _hold(descriptor: int) -> Hold | None:
+    deadline = time.monotonic() + _PATIENCE
+    while not _try_lock(descriptor, fcntl.LOCK_EX):
+        if time.monotonic() > deadline:
+            os.close(descriptor)
+            return None
+        time.sleep(0.002)
+    return Hold(descriptor)
+
+
+def _try_lock(descriptor: int, mode: int) -> bool:
+    try:
+        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
