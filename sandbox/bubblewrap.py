@@ -1,0 +1,223 @@
+"""The bubblewrap command line: which paths are mounted how."""
+
+import os
+import re
+import shutil
+import stat
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from .places import Places, credentials, home, real, within
+from .policy import Policy
+
+Kind = Literal["read", "write", "view", "hide", "temp"]
+Mounts = dict[Path, Kind]
+
+_TMP = Path("/tmp")
+_DATABASE_FOLDERS = ("/run/postgresql", "/run/mysqld", "/run/redis", "/run/valkey", "/run/mongodb")
+_DATABASE_SOCKET = re.compile(r"\.s\.PGSQL\.\d+|(mysql|mariadb|mongodb|redis|valkey).*\.sock")
+_COPY = 'command -p rm -rf "$2" && command -p cp -a "$1" "$2" && shift 2 && exec "$@"'
+
+
+class Plan(Struct, frozen=True):
+    command: tuple[str, ...]  # the worker's own command follows it
+    vital: frozenset[str]  # mount points without which the policy would not hold
+    awaited: tuple[Path, ...]  # missing now, and to be mounted once they exist
+
+
+def program(search_path: str, writable: Iterable[Path] = ()) -> str | None:
+    """bwrap, but none that a command could have put on PATH."""
+    roots = list(writable)
+    folders = [p for p in search_path.split(os.pathsep) if p.startswith("/")]
+    trusted = os.pathsep.join(p for p in folders if not within(real(p), roots))
+    return shutil.which("bwrap", path=trusted)
+
+
+def isolation(*, allow_network: bool) -> list[str]:
+    # As process 1 the worker is immune to signals from commands, and all of them die with it.
+    # There is no --new-session: whoever starts this has left the terminal's session already.
+    options = ["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--cap-drop", "ALL"]
+    options += ["--unshare-pid", "--unshare-ipc", "--as-pid-1", "--die-with-parent"]
+    if os.geteuid() == 0:
+        options += ["--remount-ro", "/proc"]
+    return options if allow_network else [*options, "--unshare-net"]
+
+
+def plan(
+    bwrap: str,
+    policy: Policy,
+    places: Places,
+    env: Mapping[str, str],
+    scratch: Path,
+    code: Iterable[Path],
+    *,
+    overlay: bool,
+) -> Plan:
+    """`code` is what the worker imports. Without `overlay`, a throwaway view is a copy."""
+    mounts = _policy_mounts(policy, places, env)
+    if not overlay and places.virtualenv and mounts.get(places.virtualenv) == "view":
+        mounts[places.virtualenv] = "read"  # too large to copy
+    sockets = _host_sockets()
+    needed = [*code, *_needed(places, env, mounts)]
+    if policy.allow_network:
+        needed += _network_files(sockets)
+    for path in sorted(set(map(real, needed))):
+        if os.path.exists(path) and path not in mounts and _kind(path, mounts) in {"hide", "temp"}:
+            mounts[path] = "read"
+    _pin_ancestors(mounts)
+    vital = [p for p in mounts if p == places.workspace or _is_vital(p, policy, mounts)]
+    for path in sockets:
+        is_database = policy.allow_network and _DATABASE_SOCKET.fullmatch(path.name)
+        if _kind(path, mounts) == "read" and not is_database:
+            mounts[path] = "hide"
+
+    command = [bwrap, *isolation(allow_network=policy.allow_network)]
+    if os.geteuid() == 0 and places.workspace.stat().st_uid != 0:
+        # Root needs these in another user's workspace. They do not undo a mount.
+        command += ["--cap-add", "CAP_DAC_OVERRIDE", "--cap-add", "CAP_FOWNER"]
+    for number, (path, kind) in enumerate(sorted(mounts.items())):
+        _clear_mount_point(path, scratch)
+        if kind == "view" and not overlay:
+            copy = str(scratch / f"view-{number}")
+            command = ["/bin/sh", "-c", _COPY, "sh", str(path), copy, *command]
+            command += ["--bind", copy, str(path)]
+        else:
+            command += _options(path, kind, scratch)
+    named = (*needed, policy.workspace, policy.outputs, *policy.read_only, *policy.writable_paths)
+    for link in sorted({link for path in named for link in _symlinks(path)}):
+        if _kind(link, mounts) in {"hide", "temp"}:
+            _clear_mount_point(link, scratch)
+            command += ["--symlink", os.readlink(link), str(link)]
+    for path, kind in mounts.items():
+        if kind == "hide" and path.is_dir():
+            command += ["--remount-ro", str(path)]
+    wanted = (places.workspace / ".pi", *policy.read_only, *policy.hidden)
+    awaited = tuple(path for path in wanted if not os.path.exists(path))
+    return Plan((*command, "--"), frozenset(map(str, vital)), awaited)
+
+
+def _policy_mounts(policy: Policy, places: Places, env: Mapping[str, str]) -> Mounts:
+    """Where two rules name one path the later wins, and a deeper path wins over its parents."""
+    hidden = [real(path) for path in policy.hidden]
+    guarded = [path for path in places.guarded if os.path.exists(path)]
+    runtime = ["/run", "/var/run", env.get("XDG_RUNTIME_DIR") or "/run"]
+    mounts: Mounts = dict.fromkeys(map(real, (*runtime, *credentials(env))), "hide")
+    for path in places.writable(policy):
+        if not within(path, (p for p in guarded if not places.workspace.is_relative_to(p))):
+            mounts[path] = "write"
+    mounts |= dict.fromkeys(hidden, "hide")
+    if mounts.get(real(_TMP)) != "write":
+        mounts[real(_TMP)] = "temp"
+    mounts |= dict.fromkeys(guarded, "read")
+    mounts |= dict.fromkeys(places.project, "write" if policy.access == "write" else "view")
+    if policy.access != "write":
+        mounts[real(places.workspace / ".pi")] = "hide"
+    mounts.pop(Path("/"), None)
+    kept: Mounts = {}
+    for path, kind in sorted(mounts.items()):
+        # A writable mount inside another would only keep files from being renamed across it.
+        if os.path.exists(path) and not (kind == "write" == _kind(path, kept)):
+            kept[path] = kind
+    return kept
+
+
+def _kind(path: Path, mounts: Mounts) -> Kind:
+    return next((mounts[p] for p in (path, *path.parents) if p in mounts), "read")
+
+
+def _needed(places: Places, env: Mapping[str, str], mounts: Mounts) -> Iterator[Path]:
+    """What must be seen, even if it lies under /tmp or a hidden folder."""
+    yield from map(Path, (sys.prefix, sys.base_prefix, sys.executable, home(env)))
+    if places.repository:
+        yield places.repository.top
+    search_paths = os.pathsep.join(env.get(name, "") for name in ("PATH", "PYTHONPATH"))
+    for folder in {Path(p) for p in search_paths.split(os.pathsep) if p.startswith("/")}:
+        yield from _installation(folder)
+        if _kind(real(folder), mounts) != "read":
+            with suppress(OSError):
+                for link in filter(Path.is_symlink, folder.iterdir()):
+                    yield link
+                    if real(link).parent.name == "bin":
+                        yield from _installation(real(link).parent)
+
+
+def _installation(folder: Path) -> Iterator[Path]:
+    yield folder
+    if folder.name in {"bin", "sbin", "shims", ".bin"}:  # its programs load files from beside it
+        yield folder.parent
+
+
+def _network_files(sockets: Iterable[Path]) -> Iterator[Path]:
+    resolver = Path("/etc/resolv.conf")
+    yield from (resolver, real(resolver).parent)  # the folder, as the file is replaced by rename
+    yield from map(Path, _DATABASE_FOLDERS)
+    yield from (path for path in sockets if _DATABASE_SOCKET.fullmatch(path.name))
+
+
+def _host_sockets() -> set[Path]:
+    """A read-only mount does not keep a command from connecting to a socket."""
+    found: set[Path] = set()
+    with suppress(OSError):
+        table = Path("/proc/net/unix").read_bytes()
+        for name in set(re.findall(rb"(?m)^(?:\S+ +){7}(/.*)$", table)):
+            with suppress(OSError):
+                if stat.S_ISSOCK(os.stat(name).st_mode):
+                    found.add(real(os.fsdecode(name)))
+    return found
+
+
+def _pin_ancestors(mounts: Mounts) -> None:
+    """A mount point cannot be renamed. Its parent can, unless it is a mount point too."""
+    for path, kind in list(mounts.items()):
+        if kind != "write" and _kind(path.parent, mounts) == "write":
+            for parent in path.parents:
+                if parent in mounts:
+                    break
+                mounts[parent] = "write"
+
+
+def _is_vital(path: Path, policy: Policy, mounts: Mounts) -> bool:
+    if mounts[path] == "hide":
+        return True
+    is_handed_in = path in map(real, (*policy.read_only, policy.outputs))
+    return mounts[path] == "read" and (is_handed_in or _kind(path.parent, mounts) == "write")
+
+
+def _options(path: Path, kind: Kind, scratch: Path) -> list[str]:
+    name = str(path)
+    match kind:
+        case "read":
+            return ["--ro-bind", name, name]
+        case "write":
+            return ["--dev-bind" if path.is_relative_to("/dev") else "--bind", name, name]
+        case "view":
+            return ["--overlay-src", name, "--tmp-overlay", name]
+        case "temp":
+            return ["--bind", str(scratch / "tmp"), name]
+        case "hide":
+            empty = str(scratch / "empty")
+            return ["--tmpfs", name] if path.is_dir() else ["--ro-bind", empty, name]
+
+
+def _symlinks(path: Path, depth: int = 0) -> Iterator[Path]:
+    """Every symlink that is followed on the way to `path`."""
+    for step in (path, *path.parents):
+        if os.path.islink(step) and depth < 8:
+            link = real(step.parent) / step.name
+            yield link
+            yield from _symlinks(link.parent / os.readlink(link), depth + 1)
+
+
+def _clear_mount_point(path: Path, scratch: Path) -> None:
+    """Before 0.12, bwrap would follow a symlink that an earlier worker's command left in /tmp."""
+    if path.is_relative_to(real(_TMP)):
+        step = scratch / "tmp"
+        for part in path.relative_to(real(_TMP)).parts:
+            step /= part
+            if os.path.islink(step):
+                step.unlink()

@@ -1,0 +1,193 @@
+"""In the worker: the processes that it started, and their output."""
+
+import os
+import selectors
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+from .protocol import MARK, MAX_TEXT_BYTES, Report, Run, Setup, State
+
+_KEPT_BYTES = 2 * 1024 * 1024  # of each end of a command's output
+_CHUNK_BYTES = 64 * 1024
+_LARGEST_PIPE_BYTES = 1024 * 1024
+_LONGEST_ARGUMENT_BYTES = 100_000  # Linux refuses one of 128 KiB
+
+
+class Capture:
+    """The two ends of a stream."""
+
+    def __init__(self) -> None:
+        self.head = bytearray()
+        self.tail = bytearray()
+        self.skipped = 0
+        self._room = _KEPT_BYTES
+
+    def add(self, chunk: bytes) -> None:
+        free = self._room - len(self.head)
+        self.head += chunk[:free]
+        self.tail += chunk[free:]
+        self._trim()
+
+    def shrink(self, room: int) -> None:
+        self._room = room
+        self.tail[:0] = self.head[room:] if not self.skipped else b""
+        self.skipped += len(self.head[room:]) if self.skipped else 0
+        self.head = self.head[:room]
+        self._trim()
+
+    def _trim(self) -> None:
+        excess = max(0, len(self.tail) - self._room)
+        del self.tail[:excess]
+        self.skipped += excess
+
+
+class Command:
+    def __init__(self, order: Run, process: subprocess.Popen[bytes], pipe: int, mark: str) -> None:
+        self.job = order.job
+        self.head_only = order.head_only
+        self.process = process
+        self.pipe: int | None = pipe
+        self.mark = mark
+        self.output = Capture()
+        self.state: State = "running"
+        self.started = time.monotonic()
+        self.deadline = None if order.timeout is None else self.started + order.timeout
+        self.ended: float | None = None
+
+    def report(self) -> Report:
+        code = self.process.returncode if self.state == "exited" else None
+        output = self.output
+        report = Report(
+            state=self.state,
+            exit_code=128 - code if code is not None and code < 0 else code,
+            seconds=(self.ended or time.monotonic()) - self.started,
+            head=bytes(output.head),
+            skipped=output.skipped,
+            tail=bytes(output.tail),
+            job=self.job,
+        )
+        if self.state != "running":
+            output.shrink(0 if self.job is None else MAX_TEXT_BYTES // 4)
+        return report
+
+
+class Commands:
+    def __init__(self, setup: Setup, selector: selectors.BaseSelector) -> None:
+        self._setup = setup
+        self._selector = selector
+        self._shell = shutil.which("bash", path=setup.env.get("PATH")) or "/bin/bash"
+        self._running: dict[int, Command] = {}
+        self._count = 0
+
+    def start(self, order: Run) -> Command:
+        self._count += 1
+        mark = f"{self._setup.mark}:{self._count}:"
+        argv = self._script(order.command) if isinstance(order.command, str) else order.command
+        pipe, inlet = os.pipe()
+        try:
+            process = subprocess.Popen(
+                argv,
+                cwd=self._setup.workspace,
+                env=self._setup.env | order.env | {MARK: mark},
+                stdin=subprocess.DEVNULL,
+                stdout=inlet,
+                stderr=inlet,
+                start_new_session=True,
+            )
+        except BaseException:
+            os.close(pipe)
+            raise
+        finally:
+            os.close(inlet)
+        os.set_blocking(pipe, False)
+        command = self._running[process.pid] = Command(order, process, pipe, mark)
+        # It stays registered after the command ends: a server that it left must not get SIGPIPE.
+        self._selector.register(pipe, selectors.EVENT_READ, lambda: self._read(command))
+        return command
+
+    def _script(self, script: str) -> tuple[str, ...]:
+        encoded = os.fsencode(script)
+        if len(encoded) <= _LONGEST_ARGUMENT_BYTES:
+            return (self._shell, "-c", "--", script)
+        path = os.path.join(self._setup.env["TMPDIR"], f"command-{self._count}.sh")
+        with open(path, "wb") as file:
+            file.write(b'rm -f -- "$0"; ' + encoded)
+        return (self._shell, path)
+
+    def _read(self, command: Command) -> int:
+        if command.pipe is None:
+            return 0
+        try:
+            chunk = os.read(command.pipe, _CHUNK_BYTES)
+        except BlockingIOError:
+            return 0
+        if not chunk:
+            self._selector.unregister(command.pipe)
+            os.close(command.pipe)
+            command.pipe = None
+        command.output.add(chunk)
+        if command.head_only and command.output.tail:
+            self.end(command, "stopped")
+        return len(chunk)
+
+    def reap(self) -> None:
+        """Collect every child that has ended, adopted ones too."""
+        with suppress(ChildProcessError):
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if command := self._running.pop(ended[0], None):
+                    self._finish(command, os.waitstatus_to_exitcode(ended[1]))
+
+    def _finish(self, command: Command, exit_code: int) -> None:
+        command.process.returncode = exit_code
+        command.ended = time.monotonic()
+        if command.state == "running":
+            command.state = "exited"
+        # What it wrote is in the pipe by now. More than a pipeful comes from something it left.
+        unread = _LARGEST_PIPE_BYTES
+        while unread > 0 and (count := self._read(command)):
+            unread -= count
+
+    def next_deadline(self) -> float | None:
+        live = (command for command in self._running.values() if command.state == "running")
+        return min((c.deadline for c in live if c.deadline is not None), default=None)
+
+    def end_overdue(self) -> None:
+        for command in list(self._running.values()):
+            if command.deadline is not None and command.deadline <= time.monotonic():
+                self.end(command, "timed out")
+
+    def end(self, command: Command, state: State) -> None:
+        if command.state != "running":
+            return
+        from . import cleanup  # psutil is a quarter of the worker's start, and seldom needed
+
+        command.state = state
+        leader = command.process.pid
+        others = self._running.keys() - {leader}
+        with suppress(OSError):  # freeze it, so that it neither forks nor reacts to the deaths
+            os.killpg(leader, signal.SIGSTOP)
+        cleanup.kill_all(lambda: cleanup.tree_of(leader, command.mark, others))
+        self.reap()
+
+    def end_all(self) -> None:
+        self.reap()
+        if sys.platform == "linux" and not _has_children():
+            return
+        from . import cleanup
+
+        for command in self._running.values():
+            command.state = "stopped"
+        cleanup.kill_all(lambda: cleanup.left_by(os.getpid(), self._setup.mark))
+        self.reap()
+
+
+def _has_children() -> bool:
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return True

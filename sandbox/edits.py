@@ -1,0 +1,132 @@
+"""Exact replacements in a file's bytes, and the diff that shows a change."""
+
+import codecs
+import difflib
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from .requests import Replacement
+
+_LINE_END = rb"(?:\r\n|(?<!\r)\n)"
+_MAX_DIFF_CHARACTERS = 20_000
+_MAX_COMPARED_LINES = 5000  # difflib can take quadratic time
+_CONTEXT = 3
+
+
+class EditError(ValueError):
+    pass
+
+
+class _Match(NamedTuple):
+    start: int
+    end: int
+    number: int
+    new: bytes
+
+
+def edited(original: bytes, edits: Sequence[Replacement]) -> bytes:
+    """Apply all edits to the original. A line end in an edit stands for either kind."""
+    if not edits:
+        raise EditError("edits is empty. Give at least one old_text and new_text.")
+    bom = codecs.BOM_UTF8 if original.startswith(codecs.BOM_UTF8) else b""
+    body = original[len(bom) :]
+    matches = sorted(_match(body, edit, n, bom) for n, edit in enumerate(edits, 1))
+    for first, second in pairwise(matches):
+        if second.start < first.end:
+            raise EditError(f"Edits {first.number} and {second.number} overlap. Merge them.")
+    parts, position = [bom], 0
+    for match in matches:
+        parts += [body[position : match.start], _with_line_ends(body, match)]
+        position = match.end
+    return b"".join([*parts, body[position:]])
+
+
+def _match(body: bytes, edit: Replacement, number: int, bom: bytes) -> _Match:
+    old, new = (
+        text.encode().removeprefix(bom).replace(b"\r\n", b"\n")
+        for text in (edit.old_text, edit.new_text)
+    )
+    if not old:
+        raise EditError(f"Edit {number}: old_text is empty. To make a whole file, use write.")
+    if old == new:
+        raise EditError(f"Edit {number}: old_text and new_text are the same.")
+    pattern = re.compile(_LINE_END.join(map(re.escape, old.split(b"\n"))))
+    found: list[re.Match[bytes]] = []
+    while len(found) < 5 and (hit := pattern.search(body, found[-1].start() + 1 if found else 0)):
+        found.append(hit)
+    if not found:
+        raise EditError(f"Edit {number}: old_text was not found. {_hint(body, old)}")
+    if len(found) > 1:
+        lines = ", ".join(str(_line_at(body, hit.start())) for hit in found)
+        raise EditError(
+            f"Edit {number}: old_text occurs more than once (lines {lines}). "
+            "Add nearby text to make it unique."
+        )
+    return _Match(found[0].start(), found[0].end(), number, new)
+
+
+def _line_at(body: bytes, position: int) -> int:
+    return body.count(b"\n", 0, position) + 1
+
+
+def _hint(body: bytes, old: bytes) -> str:
+    if "\N{REPLACEMENT CHARACTER}".encode() in old:
+        return "read shows bytes that are not UTF-8 as \ufffd: match the text beside them."
+    if old.split() and (near := re.search(rb"\s+".join(map(re.escape, old.split())), body)):
+        return f"The text at line {_line_at(body, near.start())} differs only in white space."
+    return "Read the file again and copy the text exactly. Every edit is matched to the original."
+
+
+def _with_line_ends(body: bytes, match: _Match) -> bytes:
+    """The new text. A line that stays keeps its end, and a new line takes its neighbour's."""
+    old = body[match.start : match.end]
+    ends: list[bytes] = re.findall(_LINE_END, old)
+    newline = body.find(b"\n", match.end)
+    if newline < 0:
+        newline = body.rfind(b"\n")
+    ends.append(b"\r\n" if newline > 0 and body[newline - 1 : newline] == b"\r" else b"\n")
+    if len(set(ends)) == 1:
+        return match.new.replace(b"\n", ends[0])
+    lines = match.new.split(b"\n")
+    new_ends: list[bytes] = []
+    matcher = difflib.SequenceMatcher(None, re.split(_LINE_END, old), lines)
+    for _, old_from, old_to, new_from, new_to in matcher.get_opcodes():
+        last = max(old_to - 1, 0)
+        new_ends += [ends[min(old_from + n, last)] for n in range(new_to - new_from)]
+    new_ends[-1] = b""
+    return b"".join(line + end for line, end in zip(lines, new_ends, strict=True))
+
+
+def unified_diff(path: str, before: bytes, after: bytes) -> str:
+    header = f"--- a/{path}\n+++ b/{path}\n"
+    if before == after:
+        return ""
+    if b"\0" in before or b"\0" in after:
+        return f"{header}[Binary files differ.]\n"
+    old, new = (re.findall(r".*\n|.+", data.decode(errors="replace")) for data in (before, after))
+    start = max(0, _shared(old, new) - _CONTEXT)
+    old, new = old[start:], new[start:]
+    end = max(0, _shared(old[::-1], new[::-1]) - 2 * _CONTEXT)
+    old, new = old[: len(old) - end], new[: len(new) - end]
+    is_cut = max(len(old), len(new)) > _MAX_COMPARED_LINES
+    lines = list(difflib.unified_diff(old[:_MAX_COMPARED_LINES], new[:_MAX_COMPARED_LINES]))[2:]
+    if is_cut:  # changes at the very end may come from the cut itself
+        hunks = [n for n, line in enumerate(lines) if line.startswith("@@")]
+        lines = lines[: hunks[-1]] if len(hunks) > 1 else lines
+    text = "".join(_diff_line(line, start) for line in lines)
+    if is_cut or len(text) > _MAX_DIFF_CHARACTERS:
+        text = text[:_MAX_DIFF_CHARACTERS].removesuffix("\n") + "\n[The diff is cut here.]\n"
+    return header + text
+
+
+def _shared(old: list[str], new: list[str]) -> int:
+    pairs = enumerate(zip(old, new, strict=False))
+    return next((n for n, (a, b) in pairs if a != b), min(len(old), len(new)))
+
+
+def _diff_line(line: str, offset: int) -> str:
+    if line.startswith("@@"):
+        return re.sub(r"(?<=[-+])\d+", lambda number: str(int(number[0]) + offset), line)
+    return line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"

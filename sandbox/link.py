@@ -1,0 +1,184 @@
+"""The runtime's end of one worker and its keeper."""
+
+import importlib.util
+import os
+import pickle
+import select
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+import msgspec
+
+from . import cleanup
+from .cancel import Cancel, CancelledError
+from .protocol import Abort, Answer, Order, framed, take_frame
+
+_BOOT = Path(__file__).resolve().with_name("boot.py")
+_ABORT_SECONDS = 0.7  # a worker that takes longer to drop an order is killed
+_LARGEST_ANSWER_BYTES = 16 * 1024 * 1024
+_DECODER = msgspec.msgpack.Decoder[Answer](Answer)
+
+
+class WorkerLostError(Exception):
+    """The worker died, or was killed because it did not answer."""
+
+
+@cache
+def _libraries() -> tuple[str, ...]:
+    specs = (importlib.util.find_spec(name) for name in ("msgspec", "psutil", "landlock"))
+    origins = (spec.origin for spec in specs if spec and spec.origin)
+    return tuple(dict.fromkeys(str(Path(origin).parent.parent) for origin in origins))
+
+
+def code_paths() -> list[Path]:
+    """Where pigoal and the worker's libraries are installed."""
+    return [_BOOT.parent.parent, _BOOT.parent, *map(Path, _libraries())]
+
+
+def _python(role: str, *arguments: str) -> list[str]:
+    python = [sys.executable, "-I", "-S", "-X", "utf8"]
+    return [*python, str(_BOOT), role, os.pathsep.join(_libraries()), *arguments]
+
+
+class Link:
+    """One thread at a time may send and receive. Any thread may abort or kill."""
+
+    def __init__(self, wrapper: Sequence[str], env: dict[str, str], scratch: Path) -> None:
+        self._mark = scratch.name
+        self._received = bytearray()
+        self._sending = threading.Lock()
+        self.is_dead = False
+        self._channel, theirs = socket.socketpair()
+        with theirs:
+            descriptor = str(theirs.fileno())
+            worker = _python("work", descriptor)
+            try:
+                self._keeper = subprocess.Popen(
+                    _python("keep", str(scratch), descriptor, *wrapper, *worker),
+                    env=env,  # already clean: a command can read its ancestors' in /proc
+                    cwd="/",
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.PIPE,
+                    bufsize=0,
+                    pass_fds=[theirs.fileno()],
+                    start_new_session=True,
+                )
+            except BaseException:
+                self._channel.close()
+                raise
+        self._channel.settimeout(30)
+        self._alarm, self._bell = socket.socketpair()
+        self._bell.setblocking(False)
+
+    def send(self, order: Order) -> None:
+        with self._sending, suppress(OSError):  # `receive` reports a worker that has gone
+            self._channel.sendall(framed(pickle.dumps(order)))
+
+    def receive(self, seconds: float | None, cancel: Cancel) -> Answer:
+        """The next answer. A cancel or the time's end leaves it owed."""
+        deadline = None if seconds is None else time.monotonic() + seconds
+        poller = select.poll()
+        poller.register(self._channel, select.POLLIN)
+        poller.register(self._alarm, select.POLLIN)
+        with cancel.waking(self._ring):
+            while (frame := take_frame(self._received)) is None:
+                cancel.check()
+                left = 3600 if deadline is None else min(deadline - time.monotonic(), 3600)
+                if left <= 0:
+                    raise WorkerLostError("it did not answer in time")
+                for descriptor, _ in poller.poll(left * 1000):
+                    if descriptor == self._alarm.fileno():
+                        self._alarm.recv(4096)
+                    else:
+                        self._read()
+        try:
+            return _DECODER.decode(frame)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            raise WorkerLostError("its answer made no sense") from None
+
+    def ask(self, order: Order, seconds: float | None, cancel: Cancel) -> Answer:
+        try:
+            self.send(order)
+            try:
+                return self.receive(seconds, cancel)
+            except CancelledError:
+                self.send(Abort())
+                self.receive(_ABORT_SECONDS, Cancel())
+        except BaseException:
+            self.kill()  # an answer is still owed, and would be taken for the next order's
+            cancel.check()
+            raise
+        raise CancelledError
+
+    def _ring(self) -> None:
+        with suppress(OSError):
+            self._bell.send(b"!")
+
+    def _read(self) -> None:
+        try:
+            chunk = self._channel.recv(1 << 18)
+        except OSError:
+            chunk = b""
+        if not chunk or len(self._received) > _LARGEST_ANSWER_BYTES:
+            raise WorkerLostError(self._last_words() or "it was killed")
+        self._received += chunk
+
+    def _last_words(self) -> str:
+        assert self._keeper.stderr
+        poller = select.poll()
+        poller.register(self._keeper.stderr, select.POLLIN)
+        said = self._keeper.stderr.read(1 << 16) if poller.poll(50) else b""
+        return said.decode(errors="replace").strip().rpartition("\n")[2]
+
+    def has_hung_up(self) -> bool:
+        """Between orders, a worker that lives has nothing to say."""
+        poller = select.poll()
+        poller.register(self._channel, select.POLLIN)
+        return self.is_dead or bool(poller.poll(0))
+
+    def kill(self) -> None:
+        """End the worker and all below it. The keeper stays, to see to the temp folder."""
+        self.is_dead = True
+        cleanup.kill_all(
+            lambda: (
+                cleanup.left_by(self._keeper.pid, self._mark)
+                if self._keeper.poll() is None
+                else cleanup.marked(self._mark)
+            )
+        )
+        with suppress(OSError):
+            self._channel.shutdown(socket.SHUT_RDWR)
+
+    def dismiss(self) -> None:
+        """After `kill`: let the keeper go, and release the descriptors."""
+        assert self._keeper.stdin
+        assert self._keeper.stderr
+        with suppress(OSError):
+            self._keeper.stdin.write(b"\n")
+        # Killed while it was starting, the keeper may have begun a worker since.
+        for _ in range(20):
+            with suppress(subprocess.TimeoutExpired):
+                self._keeper.wait(0.03)
+                break
+            self._keeper.send_signal(signal.SIGCONT)
+            self.kill()
+        else:
+            os.killpg(self._keeper.pid, signal.SIGKILL)
+            self._keeper.wait()
+        for end in (
+            self._keeper.stdin,
+            self._keeper.stderr,
+            self._channel,
+            self._alarm,
+            self._bell,
+        ):
+            end.close()

@@ -1,0 +1,53 @@
+"""A command's output as text: its end, and a note on the file that holds more."""
+
+import os
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from .protocol import MAX_TEXT_BYTES, MAX_TEXT_LINES, Report
+
+_MAX_FOLDER_BYTES = 16 * 1024 * 1024
+_MAX_FILES = 200
+
+
+def shown(report: Report, outputs: Path) -> str:
+    gap = f"\n[{report.skipped:,} bytes are left out here.]\n".encode() if report.skipped else b""
+    kept = report.head + gap + report.tail
+    end = kept[-MAX_TEXT_BYTES:]
+    if len(end) < len(kept) and b"\n" in end[:1000]:
+        end = end.partition(b"\n")[2]
+    final_newline = end.endswith(b"\n")
+    end = b"\n".join(end.split(b"\n")[-MAX_TEXT_LINES - final_newline :])
+    text = end.decode(errors="replace").replace("\0", "\N{REPLACEMENT CHARACTER}")
+    if len(end) == len(kept):
+        return text
+    try:
+        path = _save(kept, outputs)
+        rest = f"{'Its start and end are' if report.skipped else 'All of it is'} in {path}"
+    except OSError as error:
+        rest = f"The rest could not be saved in {outputs}: {error.strerror}"
+    total = len(report.head) + report.skipped + len(report.tail)
+    return f"{text.rstrip()}\n\n[This is the end of {total:,} bytes of output. {rest} ]"
+
+
+def _save(data: bytes, folder: Path) -> str:
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    _make_room(folder, len(data))
+    descriptor, path = tempfile.mkstemp(prefix="output-", suffix=".log", dir=folder)
+    with os.fdopen(descriptor, "wb") as file:
+        file.write(data)
+    return path
+
+
+def _make_room(folder: Path, used: int) -> None:
+    """Remove the oldest files. Another sandbox may be doing the same."""
+    files: list[tuple[int, int, Path]] = []
+    for path in folder.glob("output-*.log"):
+        with suppress(FileNotFoundError):
+            status = path.lstat()
+            files.append((status.st_mtime_ns, status.st_size, path))
+    for count, (_, size, path) in enumerate(sorted(files, reverse=True), 1):
+        used += size
+        if used > _MAX_FOLDER_BYTES or count >= _MAX_FILES:
+            path.unlink(missing_ok=True)

@@ -1,0 +1,201 @@
+"""Where things are on this machine: the repository, caches, credentials, protected files."""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from msgspec import Struct
+
+from .globs import matcher
+from .policy import Policy
+
+_MAX_PROTECTED = 400  # each is a mount, and bubblewrap slows with the square of their number
+_CREDENTIALS = (
+    ".ssh .gnupg .aws .azure .kube .docker .oci .password-store .pki .mozilla .1password "
+    ".netrc .git-credentials .pypirc .vault-token .claude .claude.json .codex .gemini .pi/agent "
+    ".cargo/credentials .cargo/credentials.toml .gem/credentials "
+    ".terraform.d/credentials.tfrc.json "
+    ".cache/huggingface/token .cache/huggingface/stored_tokens .local/share/keyrings "
+    ".bash_history .zsh_history"
+)
+_CONFIG_CREDENTIALS = "gh glab-cli gcloud git/credentials op rclone google-chrome chromium"
+
+
+class Repository(Struct, frozen=True):
+    top: Path
+    git_dir: Path  # this working tree's own
+    common_dir: Path  # objects, refs, hooks and config
+
+
+class Places(Struct, frozen=True):
+    """Paths with their symlinks resolved."""
+
+    workspace: Path
+    repository: Repository | None
+    virtualenv: Path | None  # the active one, where it lies outside the workspace
+    shared: tuple[Path, ...]  # package caches and `writable_paths`
+    guarded: tuple[Path, ...]  # read-only where the level can do that
+
+    @property
+    def project(self) -> tuple[Path, ...]:
+        """What the work itself changes."""
+        git_dir = self.repository.common_dir if self.repository else None
+        outside = (p for p in (git_dir, self.virtualenv) if p and not within(p, [self.workspace]))
+        return (self.workspace, *outside)
+
+    def writable(self, policy: Policy) -> tuple[Path, ...]:
+        if policy.access == "write":
+            return (*self.project, *self.shared)
+        apart = tuple(path for path in self.shared if not within(path, self.project))
+        if policy.level == "bubblewrap":
+            return (*self.project, *apart)
+        if policy.access == "read":
+            return tuple(path for path in apart if not self.workspace.is_relative_to(path))
+        # No checkpoint covers a git folder outside the workspace.
+        return (self.workspace, *filter(None, [self.virtualenv]), *apart)
+
+
+def within(path: Path, folders: Iterable[Path]) -> bool:
+    return any(path.is_relative_to(folder) for folder in folders)
+
+
+def real(path: Path | str) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def home(env: Mapping[str, str]) -> Path:
+    return Path(env.get("HOME") or os.path.expanduser("~"))
+
+
+def survey(policy: Policy, env: Mapping[str, str]) -> Places:
+    """Find the places, and make the folders that a confined command could not make itself."""
+    workspace = real(policy.workspace)
+    if policy.level == "process":
+        return Places(workspace, None, None, (), ())
+    repository = _repository(workspace)
+    asked = [workspace / os.path.expanduser(path) for path in policy.writable_paths]
+    caches = [path for path in _caches(env) if path.is_absolute()]
+    for folder in (*caches, *asked):
+        if policy.access == "write" or not within(real(folder), [workspace]):
+            with suppress(OSError):
+                folder.mkdir(parents=True, exist_ok=True)
+    shared = tuple(real(path) for path in (*caches, *asked) if os.path.exists(path))
+    guarded: list[Path] = []
+    if policy.level == "bubblewrap":
+        guarded += [workspace / ".pi", *policy.read_only, policy.outputs]
+        guarded += _git_controls(repository, policy) if repository else []
+        protected = map(real, islice(_protected(workspace, policy.protect), _MAX_PROTECTED))
+        guarded += [path for path in protected if within(path, [workspace])]
+    virtualenv = _virtualenv(env, workspace)
+    return Places(workspace, repository, virtualenv, shared, tuple(map(real, guarded)))
+
+
+def _repository(workspace: Path) -> Repository | None:
+    """Commands can write a `.git` file, so one counts only if what it names agrees with it."""
+    top = next((p for p in (workspace, *workspace.parents) if os.path.exists(p / ".git")), None)
+    if top is None:
+        return None
+    dot_git = top / ".git"
+    with suppress(OSError, ValueError):
+        if dot_git.is_dir():
+            git_dir = real(dot_git)
+            is_ours = within(git_dir, [top]) and (git_dir / "HEAD").exists()
+            return Repository(top, git_dir, git_dir) if is_ours else None
+        git_dir = real(top / _first_line(dot_git).removeprefix("gitdir: "))
+        if within(git_dir, [top]) or within(git_dir, (p / ".git/modules" for p in top.parents)):
+            return Repository(top, git_dir, git_dir)
+        points_back = real(git_dir / _first_line(git_dir / "gitdir")) == dot_git
+        if points_back and git_dir.parent.name == "worktrees":
+            return Repository(top, git_dir, git_dir.parent.parent)
+    return None
+
+
+def _first_line(path: Path) -> str:
+    if not path.is_file():
+        raise ValueError(path)
+    with path.open("rb") as file:
+        return os.fsdecode(file.readline(8192)).rstrip("\r\n")
+
+
+def _git_controls(repository: Repository, policy: Policy) -> list[Path]:
+    """The files through which a command could make the user's own git run its code."""
+    common = repository.common_dir
+    if policy.access == "write":
+        with suppress(OSError):  # a path that is missing cannot be made read-only
+            (common / "hooks").mkdir(exist_ok=True)
+    git_dirs = {common, repository.git_dir}
+    for pattern in ("modules/*/HEAD", "modules/*/*/HEAD"):
+        git_dirs |= {head.parent for head in common.glob(pattern)}
+    names = ("hooks", "config", "config.worktree", "commondir")
+    controls = [folder / name for folder in git_dirs for name in names]
+    pointer = [repository.top / ".git"] if (repository.top / ".git").is_file() else []
+    return [path for path in (*controls, *pointer) if os.path.exists(path)]
+
+
+def _protected(workspace: Path, globs: Sequence[str]) -> Iterator[Path]:
+    """The topmost paths that the globs cover, outside installed packages that they don't name."""
+    if not globs:
+        return
+    matches = matcher(globs)
+    named = {part for glob in globs for part in glob.split("/")}
+    for folder, folders, names in os.walk(workspace):
+        prefix = "" if folder == str(workspace) else f"{os.path.relpath(folder, workspace)}/"
+        yield from (Path(folder, name) for name in names if matches(prefix + name))
+        for name in list(folders):
+            path = Path(folder, name)
+            is_installed = name == "node_modules" or os.path.exists(path / "pyvenv.cfg")
+            if name in {".git", ".pi"} or (is_installed and name not in named):
+                folders.remove(name)
+            elif matches(f"{prefix}{name}/"):
+                folders.remove(name)
+                yield path
+
+
+def _virtualenv(env: Mapping[str, str], workspace: Path) -> Path | None:
+    """Never pigoal's own, or a command could rewrite the program that judges it."""
+    is_named_conda = env.get("CONDA_DEFAULT_ENV", "base") != "base"
+    active = env.get("VIRTUAL_ENV") or (is_named_conda and env.get("CONDA_PREFIX"))
+    if not active:
+        return None
+    path = real(active)
+    is_environment = any(os.path.exists(path / name) for name in ("pyvenv.cfg", "conda-meta"))
+    is_ours = any(within(real(p), [path]) for p in (sys.prefix, sys.base_prefix, __file__))
+    return path if is_environment and not is_ours and not within(path, [workspace]) else None
+
+
+def _caches(env: Mapping[str, str]) -> Iterator[Path]:
+    """The package caches of the programs that are installed, and any other that exists."""
+
+    def at(variable: str, default: Path) -> Path:
+        return Path(env.get(variable) or env.get(variable.upper()) or default)
+
+    user = home(env)
+    cache = at("XDG_CACHE_HOME", user / ".cache")
+    cargo = at("CARGO_HOME", user / ".cargo")
+    go = Path(env.get("GOPATH", "").split(os.pathsep)[0] or user / "go")
+    pnpm = at("PNPM_HOME", at("XDG_DATA_HOME", user / ".local/share") / "pnpm")
+    yield cache
+    for variable in ("PIP_CACHE_DIR", "UV_CACHE_DIR", "GOCACHE", "YARN_CACHE_FOLDER"):
+        yield at(variable, cache)
+    by_program = {
+        "node": (at("npm_config_cache", user / ".npm"), at("npm_config_store_dir", pnpm / "store")),
+        "cargo": (cargo / "registry", cargo / "git"),
+        "go": (go / "pkg", at("GOMODCACHE", go / "pkg")),
+        "yarn": (user / ".yarn/berry",),
+        "bun": (user / ".bun/install/cache",),
+        "mvn": (user / ".m2/repository",),
+        "gradle": (user / ".gradle/caches",),
+    }
+    for program, folders in by_program.items():
+        is_installed = shutil.which(program, path=env.get("PATH"))
+        yield from (folder for folder in folders if is_installed or os.path.exists(folder))
+
+
+def credentials(env: Mapping[str, str]) -> list[Path]:
+    config = Path(env.get("XDG_CONFIG_HOME") or home(env) / ".config")
+    paths = [home(env) / name for name in _CREDENTIALS.split()]
+    return paths + [config / name for name in _CONFIG_CREDENTIALS.split()]

@@ -1,0 +1,221 @@
+"""Tools and checks, carried out in a worker process under a policy. Every method blocks."""
+
+import math
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from types import MappingProxyType
+from typing import Self, TypeVar
+
+from . import denials
+from .cancel import Cancel
+from .link import WorkerLostError
+from .output import shown
+from .policy import Policy
+from .protocol import (
+    Answer,
+    Done,
+    Failed,
+    Locate,
+    Located,
+    Overlay,
+    Report,
+    Run,
+    Waited,
+    printable,
+)
+from .requests import Bash, CommandResult, Edit, Find, Grep, Tool, ToolResult, Wait, Write
+from .search import search
+from .supervisor import FILE_SECONDS, SandboxError, Supervisor
+
+__all__ = ["Sandbox", "SandboxError"]
+
+_GRACE_SECONDS = 5.0  # how long past a time limit the worker may take to say that it is up
+_KILLED = 137
+_A = TypeVar("_A", bound=Answer)
+
+
+class _RefusedError(Exception):
+    """The worker could not do as asked, and said why."""
+
+
+class Sandbox:
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
+        self._workers = Supervisor(policy)
+        self._jobs: list[str] = []  # the command of job 1, 2, ...
+        self._restarts_told = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.close()
+
+    def start(self) -> None:
+        """Start the worker early, without waiting for it to be ready."""
+        self._workers.start()
+
+    def call(self, tool: Tool, timeout: float, cancel: Cancel) -> ToolResult:
+        """`timeout` bounds every tool but `wait`, and no background job."""
+        try:
+            result = self._call(tool, timeout, cancel)
+        except _RefusedError as error:
+            is_write = isinstance(tool, Write | Edit)
+            places = self._workers.places
+            denial = denials.refused_write(self._policy, places, str(error)) if is_write else None
+            result = ToolResult(str(error), is_error=True, denial=denial)
+        except WorkerLostError as error:
+            self._restarts_told = self._workers.restarts + 1
+            result = ToolResult(_lost(error), is_error=True)
+        notes = [result.denial]
+        if self._restarts_told < self._workers.restarts:
+            self._restarts_told = self._workers.restarts
+            notes.append("The sandbox was restarted, which ended any earlier jobs and servers.")
+        denial = result.denial and printable(result.denial)
+        return ToolResult(_noted(result.text, *notes), result.is_error, result.diff, denial)
+
+    def run(
+        self,
+        command: str,
+        timeout: float,
+        cancel: Cancel,
+        env: Mapping[str, str] = MappingProxyType({}),
+    ) -> CommandResult:
+        """Run a check or a setup command."""
+        started = time.monotonic()
+        try:
+            report = self._execute(Run(command, timeout, dict(env)), cancel)
+        except _RefusedError as error:
+            return CommandResult(126, str(error), time.monotonic() - started)
+        except WorkerLostError as error:
+            seconds = time.monotonic() - started
+            return CommandResult(None if seconds > timeout else _KILLED, _lost(error), seconds)
+        output, denial = self._read(report, command)
+        exit_code = _KILLED if report.state == "stopped" else report.exit_code
+        return CommandResult(exit_code, output, report.seconds, denial)
+
+    def overlay(self, copy: Mapping[str, Path], remove: Sequence[str], cancel: Cancel) -> None:
+        """In this sandbox's view of the workspace, remove some paths and put files at others."""
+        order = Overlay({path: str(source) for path, source in copy.items()}, tuple(remove))
+        try:
+            _expect(Done, self._workers.ask(order, FILE_SECONDS, cancel))
+        except (_RefusedError, WorkerLostError) as error:
+            raise SandboxError(f"The workspace's files could not be replaced: {error}") from None
+
+    def stop_processes(self) -> None:
+        """End every job and stray process. The temp folder and a throwaway view stay."""
+        self._workers.stop_processes()
+
+    def close(self) -> None:
+        """End everything and remove the temp folder. A call in flight raises SandboxError."""
+        self._workers.close()
+
+    def _call(self, tool: Tool, timeout: float, cancel: Cancel) -> ToolResult:
+        match tool:
+            case Bash():
+                return self._bash(tool, timeout, cancel)
+            case Wait():
+                return self._wait(tool, cancel)
+            case Grep() | Find():
+                answer = self._workers.ask(Locate(tool.path or "."), timeout, cancel)
+                return search(
+                    tool,
+                    _expect(Located, answer),
+                    self._workers.places.workspace,
+                    lambda argv: self._execute(Run(argv, timeout, head_only=True), cancel),
+                )
+            case _:
+                done = _expect(Done, self._workers.ask(tool, timeout + _GRACE_SECONDS, cancel))
+                return ToolResult(done.text, diff=done.diff or None)
+
+    def _bash(self, tool: Bash, ceiling: float, cancel: Cancel) -> ToolResult:
+        if tool.timeout is not None and not tool.timeout > 0:
+            return ToolResult("timeout is a number of seconds above 0.", is_error=True)
+        if tool.background:
+            job = len(self._jobs) + 1
+            order = Run(tool.command, tool.timeout, job=job)
+            _expect(Done, self._workers.ask(order, ceiling + _GRACE_SECONDS, cancel))
+            self._jobs.append(tool.command)
+            limit = f" It will be ended after {tool.timeout:g} s." if tool.timeout else ""
+            return ToolResult(f"Started job {job}.{limit} Use wait to get its output.")
+        seconds = min(tool.timeout or ceiling, ceiling)
+        report = self._execute(Run(tool.command, seconds), cancel)
+        output, denial = self._read(report, tool.command)
+        ending = f"Exit code {report.exit_code}." if report.exit_code else None
+        if report.state == "stopped":
+            ending = "The command was stopped."
+        elif report.state == "timed out":
+            ending = f"Timed out after {seconds:g} s. The command and its children were ended."
+            if seconds == ceiling:
+                ending += " That is the most that tool_timeout allows: use background=true."
+        text = _noted(output, ending) or "[No output.]"
+        return ToolResult(text, is_error=ending is not None, denial=denial)
+
+    def _wait(self, tool: Wait, cancel: Cancel) -> ToolResult:
+        if tool.seconds is not None and not 0 <= tool.seconds < math.inf:
+            return ToolResult("seconds is a number from 0 up.", is_error=True)
+        if tool.job is not None and not 1 <= tool.job <= len(self._jobs):
+            known = f"The last is job {len(self._jobs)}." if self._jobs else "None was started."
+            return ToolResult(f"There is no job {tool.job}. {known}", is_error=True)
+        limit = None if tool.seconds is None else tool.seconds + _GRACE_SECONDS
+        waited = _expect(Waited, self._workers.ask(tool, limit, cancel))
+        report = waited.report
+        others = [str(job) for job in waited.running if not report or job != report.job]
+        running = f"Jobs still running: {', '.join(others)}." if others else None
+        if report and report.job and report.job <= len(self._jobs):
+            output, denial = self._read(report, self._jobs[report.job - 1])
+            text = _noted(f"Job {report.job} {_state(report)}.\n{output}", running)
+            failed = report.state != "running" and report.exit_code != 0
+            return ToolResult(text, is_error=failed, denial=denial)
+        if tool.job is not None:
+            return ToolResult(f"Job {tool.job} ended when the sandbox restarted.", is_error=True)
+        if tool.seconds is not None:
+            return ToolResult(_noted(f"Waited {tool.seconds:g} s.", running))
+        nothing = "There is nothing to wait for: no job is running. Give seconds to sleep."
+        return ToolResult(running or nothing, is_error=not running)
+
+    def _execute(self, order: Run, cancel: Cancel) -> Report:
+        limit = None if order.timeout is None else order.timeout + _GRACE_SECONDS
+        return _expect(Report, self._workers.ask(order, limit, cancel))
+
+    def _read(self, report: Report, command: str) -> tuple[str, str | None]:
+        output = printable(shown(report, self._policy.outputs))
+        workers = self._workers
+        denial = report.state != "running" and denials.denial(
+            self._policy, workers.places, workers.withheld, command, report.exit_code, output
+        )
+        return output, printable(denial) if denial else None
+
+
+def _expect(kind: type[_A], answer: Answer) -> _A:
+    if isinstance(answer, kind):
+        return answer
+    raise _RefusedError(
+        answer.text if isinstance(answer, Failed) else "The worker gave a wrong answer."
+    )
+
+
+def _state(report: Report) -> str:
+    match report.state:
+        case "running":
+            return "is still running"
+        case "exited":
+            return f"ended with exit code {report.exit_code}"
+        case "timed out":
+            return "timed out and was ended"
+        case "stopped":
+            return "was stopped"
+
+
+def _lost(error: WorkerLostError) -> str:
+    return (
+        f"The sandbox's worker was lost ({error}), and every job and server with it. "
+        "What this call did is unknown. The next call starts a new worker."
+    )
+
+
+def _noted(text: str, *notes: str | None) -> str:
+    for note in filter(None, notes):
+        text = f"{text.rstrip()}\n\n[{note}]" if text.strip() else f"[{note}]"
+    return printable(text)

@@ -1,0 +1,197 @@
+"""The one process inside a sandbox: it takes an order, carries it out and answers."""
+
+import os
+import pickle
+import re
+import selectors
+import signal
+import socket
+import time
+from collections.abc import Callable
+
+import msgspec
+
+from . import files
+from .commands import Command, Commands
+from .protocol import (
+    Abort,
+    Answer,
+    Done,
+    Failed,
+    FileOrder,
+    Order,
+    Run,
+    Setup,
+    Stale,
+    StopProcesses,
+    Waited,
+    framed,
+    printable,
+    take_frame,
+)
+from .requests import Edit, Wait, Write
+
+_LONGEST_SLEEP = 3600.0  # select refuses very long timeouts
+
+
+class Worker:
+    def __init__(self, channel: socket.socket) -> None:
+        self._channel = channel
+        self._received = bytearray()
+        self._selector = selectors.DefaultSelector()
+        self._selector.register(channel, selectors.EVENT_READ, self._receive)
+        while (frame := take_frame(self._received)) is None:
+            self._receive()
+        self._setup: Setup = pickle.loads(frame)
+        self._commands = Commands(self._setup, self._selector)
+        self._jobs: dict[int, Command] = {}
+        self._unreported: dict[int, Command] = {}
+        self._mounts = _mount_lines(self._setup.mounts)
+
+    def serve(self) -> None:
+        if self._setup.landlock is not None:
+            _confine(self._setup.landlock)
+        os.chdir(self._setup.workspace)
+        self._wake_on_child_exit()
+        self._answer(Done())
+        while True:
+            self._until(lambda: False, None)
+            order: Order = pickle.loads(self._next_frame())
+            if not isinstance(order, Abort | Setup):
+                self._answer(self._carry_out(order))
+
+    def _carry_out(self, order: Run | Wait | StopProcesses | FileOrder) -> Answer:
+        if isinstance(order, Run | Write | Edit) and self._lost_a_mount():
+            return Stale()
+        try:
+            match order:
+                case Run():
+                    return self._run(order)
+                case Wait():
+                    return self._wait(order)
+                case StopProcesses():
+                    self._commands.end_all()
+                    return Done()
+                case _:
+                    os.chdir(self._setup.workspace)
+                    return files.carry_out(order)
+        except OSError as error:
+            name = error.filename2 or error.filename or getattr(order, "path", None)
+            cause = error.strerror or str(error)
+            return Failed(printable(f"{name}: {cause}" if name else cause))
+        except UnicodeEncodeError:
+            return Failed("The text holds a lone surrogate, which is not valid Unicode.")
+        except ValueError as error:
+            return Failed(printable(str(error)))
+
+    def _run(self, order: Run) -> Answer:
+        command = self._commands.start(order)
+        if order.job is not None:
+            self._jobs[order.job] = self._unreported[order.job] = command
+            return Done()
+        self._until(lambda: command.state != "running", None)
+        self._commands.end(command, "stopped")
+        return command.report()
+
+    def _wait(self, order: Wait) -> Waited:
+        if order.job is None:
+            watched = list(self._unreported.values())
+        elif order.job in self._jobs:
+            watched = [self._jobs[order.job]]
+        else:
+            return Waited(None, self._running_jobs())
+
+        def ended() -> list[Command]:
+            return [job for job in watched if job.state != "running"]
+
+        if watched or order.seconds is not None:
+            deadline = None if order.seconds is None else time.monotonic() + order.seconds
+            self._until(lambda: bool(ended()), deadline)
+        if job := next(iter(ended()), None):
+            self._unreported.pop(job.job or 0, None)
+        elif len(watched) == 1:
+            job = watched[0]
+        return Waited(job.report() if job else None, self._running_jobs())
+
+    def _running_jobs(self) -> tuple[int, ...]:
+        return tuple(n for n, job in self._unreported.items() if job.state == "running")
+
+    def _until(self, done: Callable[[], bool], deadline: float | None) -> None:
+        """Tend the commands until `done`, the deadline, or the start of the next order."""
+        while not done() and not self._received:
+            now = time.monotonic()
+            if deadline is not None and deadline <= now:
+                return
+            alarms = (deadline, self._commands.next_deadline(), now + _LONGEST_SLEEP)
+            for key, _ in self._selector.select(min(t for t in alarms if t is not None) - now):
+                key.data()
+            self._commands.end_overdue()
+
+    def _wake_on_child_exit(self) -> None:
+        alarm, bell = os.pipe()
+        os.set_blocking(bell, False)
+        signal.set_wakeup_fd(bell, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda _number, _frame: None)
+
+        def reap() -> None:
+            os.read(alarm, 4096)
+            self._commands.reap()
+
+        self._selector.register(alarm, selectors.EVENT_READ, reap)
+
+    def _lost_a_mount(self) -> bool:
+        return bool(self._mounts) and not self._mounts <= set(_mount_table())
+
+    def _receive(self) -> None:
+        chunk = self._channel.recv(1 << 16)
+        if not chunk:
+            raise SystemExit  # the keeper ends whatever is left
+        self._received += chunk
+
+    def _next_frame(self) -> bytes:
+        while (frame := take_frame(self._received)) is None:
+            self._receive()
+        return frame
+
+    def _answer(self, answer: Answer) -> None:
+        self._channel.sendall(framed(msgspec.msgpack.encode(answer)))
+
+
+def _mount_table() -> list[bytes]:
+    with open("/proc/self/mountinfo", "rb") as table:
+        return table.readlines()
+
+
+def _mount_lines(points: frozenset[str]) -> set[bytes]:
+    """Their lines in the mount table, which change or go when the host replaces such a path."""
+
+    def point(line: bytes) -> str:
+        escaped = line.split(b" ")[4]
+        return os.fsdecode(re.sub(rb"\\(\d{3})", lambda code: bytes([int(code[1], 8)]), escaped))
+
+    return {line for line in _mount_table() if point(line) in points} if points else set()
+
+
+def _confine(writable: tuple[str, ...]) -> None:
+    from landlock import FSAccess, Ruleset  # pyright: ignore[reportMissingTypeStubs]
+
+    reading = FSAccess.READ_FILE | FSAccess.READ_DIR | FSAccess.EXECUTE
+    making_devices = FSAccess.MAKE_BLOCK | FSAccess.MAKE_CHAR
+    ruleset = Ruleset()
+    allow: Callable[..., None] = ruleset.allow  # pyright: ignore[reportUnknownMemberType, reportUnknownVariableType]
+    allow("/", rules=reading)
+    for path in filter(os.path.exists, writable):
+        is_folder = os.path.isdir(path)
+        allow(path, rules=FSAccess.all() & ~making_devices if is_folder else FSAccess.all_file())
+    ruleset.apply()
+
+
+def main(descriptor: str) -> None:
+    # Commands inherit these. Under bubblewrap the worker is process 1, and so ignores them all.
+    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGTERM):
+        signal.signal(number, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])
+    # A socket, unlike a pipe, cannot be opened again through /proc.
+    channel = socket.socket(fileno=int(descriptor))
+    channel.set_inheritable(False)
+    Worker(channel).serve()
