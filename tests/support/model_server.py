@@ -8,6 +8,7 @@
 
 A step is a str, a `Call`, a `Say`, one of `model_steps`, or a callable that takes the request
 (an `Asked`) and returns a step. A request that is refused or overflows uses up no step.
+For any other format, script `Raw` and `Status` steps under the path: `script("/v1/responses", …)`.
 """
 
 import contextlib
@@ -48,10 +49,9 @@ from support.model_wires import (
 )
 
 __all__ = [
-    *("WIRES", "Asked", "ModelServer", "Usage"),
-    *("Billed", "Call", "CutOff", "CutStream", "Held", "Raw", "RawCall", "Reset", "Say"),
-    *("Silent", "Status", "StreamError", "Thinking"),
-]
+    "WIRES", "Asked", "Billed", "Call", "CutOff", "CutStream", "Held", "ModelServer", "Raw",
+    "RawCall", "Reset", "Say", "Silent", "Status", "StreamError", "Thinking", "Usage",
+]  # fmt: skip
 
 WIRES = ("openai", "anthropic")
 ROUTES = {"/v1/chat/completions": OpenAIWire(), "/v1/messages": AnthropicWire()}
@@ -68,6 +68,7 @@ class ModelServer:
         self._requests = []
         self._bills = []
         self._reasoning = {}  # by model and call id, or text if the reply made no call
+        self._thoughts = set()
         self._failures = []
         self._connections = set()
 
@@ -101,7 +102,7 @@ class ModelServer:
         return [*models, "--api-base", self.api_base(wire)]
 
     def requests(self, name=None):
-        return [asked for asked in self._requests if name in (None, asked.body["model"])]
+        return [asked for asked in self._requests if name in (None, asked.name)]
 
     def billed(self, name=None):
         """The total usage of the replies that were begun."""
@@ -109,7 +110,7 @@ class ModelServer:
         return Usage(*map(sum, zip(*rows, strict=True)))
 
     def _next_step(self, wire, asked):
-        name = asked.body["model"]
+        name = asked.name
         wire.read(asked)
         self._requests.append(asked)
         try:
@@ -139,7 +140,8 @@ class ModelServer:
                 given = self._reasoning.get(_key(asked, message), set())
                 returned = message.echo.get("reasoning")
                 require(returned in given or not given, "reasoning must be passed back unchanged")
-                require(given or not returned, "reasoning that this model never gave")
+                own = (asked.name, returned) in self._thoughts
+                require(own or not returned, "reasoning that this model never gave")
 
     def _reply(self, wire, asked, step):
         """The events of a reply, and the events that end it."""
@@ -165,16 +167,17 @@ class ModelServer:
             message = capped(whole, asked.max_output - tokens(len(reasoning)))
         usage = Usage(_input_tokens(asked), tokens(size(message)) + tokens(len(reasoning)))
         reported = billed.usage if billed else usage
-        self._bills.append((asked.body["model"], reported or usage))
+        self._bills.append((asked.name, reported or usage))
         cut_off = cut_off or message != whole
+        self._reasoning.setdefault(_key(asked, message), set()).add(reasoning or None)
         if reasoning:
-            self._reasoning.setdefault(_key(asked, message), set()).add(reasoning)
+            self._thoughts.add((asked.name, reasoning))
             message = replace(message, echo={"reasoning": reasoning})
         return wire.events(asked, message, reported, cut_off)
 
 
 def _key(asked, message):
-    return asked.body["model"], message.calls[0].id if message.calls else message.text
+    return asked.name, message.calls[0].id if message.calls else message.text
 
 
 def _call_id(call):
@@ -214,13 +217,17 @@ class _Handler(BaseHTTPRequestHandler):
         content = self.rfile.read(length)
         if len(content) < length:
             raise ConnectionError("the client left while it was sending")
-        self.wire = ROUTES.get(self.path.partition("?")[0])
-        if self.wire is None:
-            self._send(404, json.dumps({"error": {"message": f"no route {self.path}"}}))
-            return
+        path, body = self.path.partition("?")[0], json.loads(content)
         headers = {name.lower(): value for name, value in self.headers.items()}
-        asked = Asked(self.wire.name, json.loads(content), headers)
-        self._play(self.owner._next_step(self.wire, asked), asked)
+        self.wire = ROUTES.get(path, OpenAIWire())
+        if path in ROUTES:
+            asked = Asked(body["model"], body, headers)
+            self._play(self.owner._next_step(self.wire, asked), asked)
+        else:
+            asked = Asked(path, body, headers)
+            self.owner._requests.append(asked)
+            script = self.owner._scripts[path]
+            self._play(script.popleft() if script else Status(404, f"no route {path}"), asked)
 
     def _play(self, step, asked):
         match step:

@@ -22,7 +22,7 @@ def require(condition, complaint):
 class Asked:
     """One request, in pigoal's own message types whatever the wire. `echo` holds reasoning."""
 
-    wire: str
+    name: str  # of the model
     body: dict = field(repr=False)
     headers: dict = field(repr=False)
     system: str = ""
@@ -105,7 +105,6 @@ def signature(reasoning):
 
 
 class OpenAIWire:
-    name = "openai"
     ping = ": still here\n\n"
     fields = frozenset({"role", "content", "tool_calls", "tool_call_id", "reasoning_content"})
 
@@ -183,7 +182,6 @@ class OpenAIWire:
 
 
 class AnthropicWire:
-    name = "anthropic"
     ping = 'event: ping\ndata: {"type": "ping"}\n\n'
 
     def read(self, asked):
@@ -199,7 +197,8 @@ class AnthropicWire:
                     for block in blocks
                     if block["type"] == "tool_use"
                 )
-                echo = {"reasoning": b["thinking"] for b in blocks[:1] if b["type"] == "thinking"}
+                thought = blocks[0].get("thinking") if blocks else None
+                echo = {"reasoning": thought} if thought else {}
                 asked.messages.append(AssistantMessage(_text(blocks), calls, echo=echo))
                 continue
             for block in blocks:

@@ -11,6 +11,8 @@ from ....storage.conversation import AssistantMessage, ToolCall
 from ..model import ModelError, OnChunk, Reply, Request, Usage
 from .history import CALL_FIELDS, Json, whole_characters
 
+BROKEN_OFF = ("error", "abort", "network_error", "insufficient_system_resource")  # finish reasons
+
 
 class _Function(Struct):
     name: str | None = None
@@ -100,13 +102,13 @@ class Assembly:
     def reply(self) -> Reply:
         if self.finish_reason is None:
             raise self._broken("the stream ended before the reply was whole")
-        if self.finish_reason in ("error", "abort", "insufficient_system_resource"):
+        if self.finish_reason in BROKEN_OFF:
             raise self._broken(f"the provider broke off the reply ({self.finish_reason})")
         if self.finish_reason == "content_filter":
             words = " ".join(_joined(self._text).split())[:200]
             text = f"the provider's content filter stopped the reply. {words}".strip()
             raise ModelError("refused", text, billed=True)
-        cut_off = self.finish_reason == "length"
+        cut_off = self.finish_reason in ("length", "model_length", "max_tokens")
         calls = self._whole_calls(cut_off)
         message = AssistantMessage(_joined(self._text), calls, self._model, self._echo(calls))
         return Reply(message, self._usage, cut_off)
@@ -138,7 +140,7 @@ class Assembly:
     def _add_call(self, delta: _CallDelta) -> None:
         function = delta.function or _Function()
         call = next((c for c in reversed(self._calls) if delta.index in (None, c.index)), None)
-        if call is None or _starts_another(call, delta.id, function.name):
+        if call is None or _starts_another(call, delta.id, function):
             call = _Call(delta.index)
             self._calls.append(call)
         call.id = call.id or delta.id or ""
@@ -184,12 +186,14 @@ class Assembly:
         return {field: _encodable(value) for field, value in echo.items() if value}
 
 
-def _starts_another(call: _Call, call_id: str | None, name: str | None) -> bool:
+def _starts_another(call: _Call, call_id: str | None, function: _Function) -> bool:
     """Sloppy servers give all calls one index, or repeat the name and id in every chunk."""
-    if not (name and call.name):
+    if not (function.name and call.name):
         return False
-    if name != call.name or (call_id and call.id and call_id != call.id):
+    if function.name != call.name or (call_id and call.id and call_id != call.id):
         return True
+    if not function.arguments:
+        return False
     try:
         msgspec.json.decode(_joined(call.arguments))
     except (msgspec.DecodeError, RecursionError):

@@ -1,6 +1,7 @@
 """Opens models. Importing this is cheap: a client's library is loaded when a model needs it."""
 
 import os
+import re
 import threading
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 
 from ....storage.errors import UsageError
 from ..model import Model
-from .catalog import listed
+from .catalog import Entry, listed
 from .endpoint import PROVIDERS, Endpoint, check_form
 
 if TYPE_CHECKING:
@@ -75,16 +76,28 @@ def _client_for(endpoint: Endpoint, environ: Mapping[str, str]) -> "Client":
 
     if endpoint.client == "openai" or (endpoint.client == "auto" and endpoint.api_base):
         entry = listed(provider, model) if provider == "openai" else {}
-        needs_responses = entry.get("mode") == "responses" or model.startswith("responses/")
-        if provider == "openai" and model and not needs_responses:
+        if provider == "openai" and model and not _needs_responses(endpoint, entry):
             from .sdk_client import SdkClient
 
             return SdkClient(endpoint, entry, environ)
         if endpoint.client == "openai":
             raise UsageError(
-                f"client = openai serves only openai/… chat models, not {endpoint.name}; "
-                "use --client auto"
+                "client = openai serves only openai/… models on /chat/completions, "
+                f"not {endpoint.name}; use --client auto"
             )
     from .litellm_client import LitellmClient
 
     return LitellmClient(endpoint, environ)
+
+
+def _needs_responses(endpoint: Endpoint, entry: Entry) -> bool:
+    if entry.get("mode") == "responses" or endpoint.name.startswith("openai/responses/"):
+        return True
+    gpt = re.match(r"openai/gpt-(\d+)(?:\.(\d+))?", endpoint.name)
+    if gpt is None or endpoint.api_base:
+        return False
+    # At OpenAI itself, newer models take tools on /chat/completions only if they do not reason.
+    version = (int(gpt[1]), int(gpt[2] or 0))
+    if endpoint.thinking:
+        return version >= (5, 4) and endpoint.thinking != "none"
+    return version >= (5, 6) and entry.get("default_reasoning_effort") != "none"

@@ -40,7 +40,7 @@ class Failure(Struct, frozen=True):
     """The facts about a request that failed."""
 
     body: str  # the error's body, or failing that a description
-    status: int | None = None  # of an HTTP error; None if none came, or the stream had opened
+    status: int | None = None  # None if the server named none
     headers: Mapping[str, str] = {}
 
 
@@ -48,21 +48,35 @@ def read_failure(error: BaseException) -> Failure:
     """Look under litellm's exceptions, which change statuses and make up responses."""
     chain = list(_causes(error))
     for cause in reversed(chain):
-        response: Any = getattr(cause, "response", None)
-        if type(cause).__name__.endswith("HTTPStatusError") or _is_from_sdk(cause):
+        if _is_a(cause, "HTTPStatusError") or type(cause).__module__.startswith("openai"):
+            response: Any = getattr(cause, "response", None)
             if response is not None and response.status_code >= 300:
                 return Failure(_body(response, error), response.status_code, dict(response.headers))
-            if body := getattr(cause, "body", None):
-                return Failure(json.dumps(body, default=str))
+            match body := getattr(cause, "body", None):  # of an error inside a stream
+                case {"code": int(status)} if 400 <= status < 600:
+                    return Failure(json.dumps(body), status)
+                case None:
+                    pass
+                case _:
+                    return Failure(json.dumps(body))
+    root: Any = chain[-1]
     words = (str(getattr(cause, "message", None) or cause) for cause in reversed(chain))
-    return Failure(next(filter(None, words), type(chain[-1]).__name__))
+    text = next(filter(None, words), type(root).__name__)
+    if _is_a(root, "BaseLLMException"):  # the provider's adapter read the status itself
+        return Failure(text, root.status_code, dict(root.headers or {}))
+    return Failure(text)
 
 
-def is_transport_error(error: BaseException) -> bool:
-    names = {kind.__name__ for cause in _causes(error) for kind in type(cause).__mro__}
-    return not names.isdisjoint(
-        {"TransportError", "ClientError", "ConnectionError", "TimeoutError", "gaierror", "SSLError"}
+def _is_transport_error(error: BaseException) -> bool:
+    return any(
+        _is_a(cause, "TransportError", "ClientConnectionError", "ConnectionError", "TimeoutError")
+        for cause in _causes(error)
     )
+
+
+def _is_a(error: BaseException, *names: str) -> bool:
+    """By name, because the classes come from three HTTP libraries that may not be loaded."""
+    return any(kind.__name__ in names for kind in type(error).__mro__)
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
@@ -71,10 +85,6 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
         seen.add(id(error))
         yield error
         error = getattr(error, "original_exception", None) or error.__cause__ or error.__context__
-
-
-def _is_from_sdk(error: BaseException) -> bool:
-    return type(error).__module__.partition(".")[0] == "openai"
 
 
 def _body(response: Any, error: BaseException) -> str:
@@ -88,10 +98,12 @@ def kind_of(failure: Failure) -> FaultKind:
     status = failure.status
     if status == 402 or _EMPTY_ACCOUNT.search(failure.body):
         return "refused"
-    if status == 429:
-        return "rate_limit"
+    if status == 429:  # a request above the whole allowance for a minute never gets through
+        return "overflow" if "Request too large" in failure.body else "rate_limit"
     if status == 413 or _OVERFLOW.search(failure.body):
         return "overflow"
+    if status == 501 or "requires --jinja" in failure.body:  # llama.cpp sends that as a 500
+        return "refused"
     if status is not None:
         return "outage" if status >= 500 or status in (408, 409, 425, 498, 499) else "refused"
     if _RATE_LIMIT.search(failure.body):
@@ -157,7 +169,7 @@ def model_error(
         kind, words = kind_of(failure), words or f"HTTP {failure.status}"
     elif opened:
         kind = kind_of(failure)
-    elif is_transport_error(error):
+    elif _is_transport_error(error):
         kind = "unreachable"
     else:  # the client would not send it
         kind = "overflow" if kind_of(failure) == "overflow" else "refused"

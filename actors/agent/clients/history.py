@@ -26,7 +26,7 @@ _PLAIN_ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")  # OpenAI's length, Anthropic's a
 _MISTRAL_ID = re.compile(r"[a-zA-Z0-9]{9}")
 _NOT_IN_A_NAME = re.compile(r"[^a-zA-Z0-9_-]")
 _STRICT_FAMILIES = re.compile(r"(mi|dev|code|mini|magi)stral|mixtral|gemma", re.IGNORECASE)
-_OBJECT = msgspec.json.Decoder(dict)
+_OBJECT = msgspec.json.Decoder(Json)
 
 
 class Dialect(Struct, frozen=True):
@@ -35,9 +35,9 @@ class Dialect(Struct, frozen=True):
     strict: bool  # user and assistant must take turns, and call ids have nine characters
 
     @classmethod
-    def of(cls, model: str, *, takes_marks: bool) -> "Dialect":
+    def of(cls, model: str) -> "Dialect":
         claude = model.startswith("anthropic/") or "claude" in model.lower()
-        return cls(model, takes_marks and claude, bool(_STRICT_FAMILIES.search(model)))
+        return cls(model, claude, bool(_STRICT_FAMILIES.search(model)))
 
 
 def whole_characters(text: str) -> str:

@@ -4,10 +4,13 @@ import functools
 import importlib
 import logging
 import os
-from collections.abc import Mapping
+import threading
+from collections.abc import Generator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from ....storage.errors import UsageError
+from .assembly import BROKEN_OFF
 from .catalog import listed, model_info
 from .endpoint import PROVIDERS, Endpoint, cannot_think, find_key, missing_key, openai_key
 from .history import Dialect, Json
@@ -20,31 +23,44 @@ _SWITCHES = {
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
     "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
 }
+_ENVIRONMENT_LOCK = threading.Lock()
 # These have ways to sign in that the environment does not show.
 _OWN_SIGN_IN = ("azure", "bedrock", "sagemaker", "vertex_ai", "github_copilot", "chatgpt")
+_RESPONSES_MIN_OUTPUT = 16
+_CONTENT_TYPE = "llm_provider-content-type"
+
+
+@contextmanager
+def _switches_set() -> Generator[None]:
+    """Afterwards the environment is as it was, since the user's commands inherit it."""
+    with _ENVIRONMENT_LOCK:
+        before = {name: os.environ.get(name) for name in (*_SWITCHES, "TIKTOKEN_CACHE_DIR")}
+        os.environ.update(_SWITCHES)
+        try:
+            yield
+        finally:
+            for name, value in before.items():
+                if value is None:
+                    os.environ.pop(name, None)
+                else:
+                    os.environ[name] = value
 
 
 @functools.cache
 def _litellm() -> Any:
-    """litellm, silent and offline, with the environment as it was for the user's commands."""
-    before = {name: os.environ.get(name) for name in (*_SWITCHES, "TIKTOKEN_CACHE_DIR")}
-    os.environ.update(_SWITCHES)
-    try:
+    """litellm, silent and offline."""
+    with _switches_set():
         litellm: Any = importlib.import_module("litellm")
-        # These two would otherwise read or write the environment during the first request.
-        importlib.import_module("litellm.litellm_core_utils.default_encoding")
-        importlib.import_module(
-            "litellm.anthropic_beta_headers_manager"
-        )._load_beta_headers_config()
-    finally:
-        for name, value in before.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
+        # It would otherwise look for its switch during the first request.
+        betas = importlib.import_module("litellm.anthropic_beta_headers_manager")
+        betas._load_beta_headers_config()
     litellm.suppress_debug_info = True
     litellm.disable_streaming_logging = True
     litellm.disable_hf_tokenizer_download = True
+    litellm.disable_token_counter = True  # its estimates go unused, and it fetches vocabularies
+    litellm.modify_params = (
+        True  # Bedrock needs a filler tool when a request has calls but no tools
+    )
     logging.getLogger("LiteLLM").disabled = True
     return litellm
 
@@ -63,6 +79,8 @@ class LitellmClient:
             self._fixed["api_key"] = openai_key(endpoint, environ)
         else:
             _check_key(endpoint, provider, environ)
+            with _switches_set():  # their first request would load this, which sets a variable
+                importlib.import_module("litellm.litellm_core_utils.default_encoding")
         min_output = 1
         if endpoint.thinking:
             thinking: Json = {"reasoning_effort": endpoint.thinking}
@@ -70,8 +88,13 @@ class LitellmClient:
                 thinking["allowed_openai_params"] = ["reasoning_effort"]
             self._fixed |= thinking
             min_output = _thinking_budget(endpoint, provider, model, thinking) + 1
+        if provider in ("openai", "azure") and (entry or model.startswith("responses/")):
+            min_output = _RESPONSES_MIN_OUTPUT  # any of these may be sent to /responses
+        if provider in ("gemini", "vertex_ai"):  # their default is one client for all event loops
+            handlers = importlib.import_module("litellm.llms.custom_httpx.http_handler")
+            self._fixed["client"] = handlers.AsyncHTTPHandler(timeout=self._fixed["timeout"])
         self.info = model_info(endpoint.name, entry, endpoint.window, min_output)
-        self.dialect = Dialect.of(endpoint.name, takes_marks=True)
+        self.dialect = Dialect.of(endpoint.name)
         own = provider in ("openai", "azure") and (entry or endpoint.api_base is None)
         self.cap_parameter = "max_completion_tokens" if own else "max_tokens"
         self.address = endpoint.api_base or provider
@@ -79,14 +102,32 @@ class LitellmClient:
     async def stream(self, body: Json, emit: Emit) -> None:
         chunks = await _litellm().acompletion(**self._fixed, **body)
         try:
-            emit(Opened(""))
+            await chunks.fetch_stream()  # Gemini's request is not sent until this
+            emit(Opened(chunks.hidden_params["additional_headers"].get(_CONTENT_TYPE, "")))
             async for chunk in chunks:
-                emit(Chunk(chunk.model_dump(warnings=False)))
+                data: Json = chunk.model_dump(include={"choices", "usage"}, warnings=False)
+                # litellm makes up a finish reason and a usage where the server sent none.
+                sent = chunks.received_finish_reason or chunks.intermittent_finish_reason
+                for choice in data["choices"]:
+                    if choice.get("finish_reason") and (not sent or sent.lower() in BROKEN_OFF):
+                        choice["finish_reason"] = sent and sent.lower()
+                if data.get("usage") and chunks.final_usage() is None:
+                    break
+                emit(Chunk(data))
+                if data.get("usage") and chunks.sent_stream_usage:
+                    break  # all that is left is litellm's own logging
         finally:
             await chunks.aclose()
 
     async def close(self) -> None:
-        await _litellm().close_litellm_async_clients()
+        """Close the HTTP clients of this event loop. litellm's own clean-up closes every loop's."""
+        cache = _litellm().in_memory_llm_clients_cache
+        this_loop = cache.update_cache_key_with_event_loop("")
+        for key in [key for key in list(cache.cache_dict) if key.endswith(this_loop)]:
+            if hasattr(client := cache.cache_dict.pop(key), "close"):
+                await client.close()
+        if "client" in self._fixed:
+            await self._fixed["client"].close()
 
 
 def _place(name: str) -> tuple[str, str]:
@@ -123,4 +164,5 @@ def _thinking_budget(endpoint: Endpoint, provider: str, model: str, thinking: Js
         sent = litellm.get_optional_params(model=model, custom_llm_provider=provider, **thinking)
     except (litellm.BadRequestError, ValueError):
         raise cannot_think(endpoint) from None
-    return sent.get("thinking", {}).get("budget_tokens", 0)
+    settings: Json = sent.get("thinking") or {}
+    return settings.get("budget_tokens", 0)

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from concurrent.futures import Future
 from typing import Any
+from weakref import WeakSet
 
 from ....sandbox.cancel import CancelledError
 
@@ -18,6 +19,7 @@ class LoopThread:
         self._loop.set_exception_handler(lambda _loop, _context: None)
         self._lock = threading.Lock()
         self._closed = False
+        self._submitted: WeakSet[Future[None]] = WeakSet()
         self._thread = threading.Thread(
             target=self._loop.run_forever, name="pigoal-models", daemon=True
         )
@@ -28,11 +30,15 @@ class LoopThread:
             if self._closed:
                 work.close()
                 raise CancelledError
-            return asyncio.run_coroutine_threadsafe(work, self._loop)
+            future = asyncio.run_coroutine_threadsafe(work, self._loop)
+            self._submitted.add(future)
+            return future
 
     def close(self, closers: Sequence[Callable[[], Awaitable[None]]]) -> None:
         with self._lock:
             self._closed = True
+        for future in list(self._submitted):  # wakes the callers even if a task is slow to end
+            future.cancel()
         asyncio.run_coroutine_threadsafe(self._wind_down(closers), self._loop).result()
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
@@ -51,5 +57,6 @@ class LoopThread:
 async def _cancel_other_tasks() -> None:
     if tasks := asyncio.all_tasks() - {asyncio.current_task()}:
         for task in tasks:
-            task.cancel()
+            if not task.cancelling():  # a second cancel would interrupt its clean-up
+                task.cancel()
         await asyncio.wait(tasks, timeout=_GRACE)

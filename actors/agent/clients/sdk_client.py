@@ -20,7 +20,7 @@ class SdkClient:
                 raise cannot_think(endpoint)
             self._fixed["reasoning_effort"] = endpoint.thinking
         self.info = model_info(endpoint.name, entry, endpoint.window)
-        self.dialect = Dialect.of(endpoint.name, takes_marks=True)
+        self.dialect = Dialect.of(endpoint.name)
         # OpenAI's reasoning models refuse the old name, and some other servers ignore the new one.
         own = entry or endpoint.api_base is None
         self.cap_parameter = "max_completion_tokens" if own else "max_tokens"

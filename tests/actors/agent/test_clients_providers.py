@@ -1,0 +1,244 @@
+"""What is particular to one provider or one kind of server."""
+
+import json
+from contextlib import closing
+
+import msgspec
+import pytest
+
+from pigoal.actors.agent.clients.connect import Clients
+from pigoal.actors.agent.model import Usage
+from pigoal.storage.conversation import AssistantMessage, ToolCall, ToolMessage, UserMessage
+from support.model_clients import GO, LITELLM_WARNINGS, closed_port, rigged
+from support.model_server import Call, Raw, Status, Thinking
+
+pytestmark = LITELLM_WARNINGS
+
+GEMINI = "gemini-3.1-pro-preview"
+GEMINI_PATH = f"/models/{GEMINI}:streamGenerateContent"
+
+
+@pytest.fixture
+def rig(monkeypatch):
+    with rigged(monkeypatch, "anthropic", "litellm") as rig:
+        for provider in ("GEMINI", "OPENROUTER", "DEEPSEEK"):
+            monkeypatch.setenv(f"{provider}_API_KEY", "dummy-provider-key")
+        yield rig
+
+
+@pytest.fixture
+def sdk(monkeypatch):
+    with rigged(monkeypatch, "openai", "openai") as rig:
+        yield rig
+
+
+def stream(*deltas, finish="stop", **last):
+    head = {"id": "1", "object": "chat.completion.chunk", "created": 1, "model": "m"}
+    chunks = [{**head, "choices": [{"index": 0, "delta": delta}]} for delta in deltas]
+    end = {**head, "choices": [{"index": 0, "delta": {}, "finish_reason": finish}], **last}
+    return Raw([*chunks, end, "[DONE]"])
+
+
+def resumed(reply):
+    stored = msgspec.json.decode(msgspec.json.encode(reply.message), type=AssistantMessage)
+    return [GO, stored, *(ToolMessage(call.id, "ok") for call in stored.calls)]
+
+
+def test_claude_gets_marks_on_the_system_prompt_the_last_end_and_this_one(rig):
+    history = resumed(rig.ask(Call("bash", command="ls")))
+    history += resumed(rig.ask(Call("bash", command="pwd"), history=history))[1:]
+    rig.ask("Done.", history=history)
+
+    body = rig.asked.body
+    assert body["system"][0]["cache_control"] == {"type": "ephemeral"}
+    marked = ["cache_control" in message["content"][-1] for message in body["messages"]]
+    assert marked == [False, False, True, False, True]
+
+
+def test_a_thinking_budget_raises_the_least_cap(rig):
+    model = rig.open("claude-haiku-4-5", thinking="high")
+    rig.server.script("claude-haiku-4-5", Thinking("Hm.", Call("bash", command="ls")), "Done.")
+    reply = rig.ask(model=model, max_output=10)
+    assert rig.asked.max_output == model.info.min_output
+    assert model.info.min_output == rig.asked.body["thinking"]["budget_tokens"] + 1
+    assert rig.ask(model=model, history=resumed(reply)).message.text == "Done."
+
+
+def test_the_cap_is_in_the_parameter_that_the_server_takes_and_within_its_limit(sdk):
+    sdk.ask("Hi.", max_output=50, model=sdk.open(thinking="low"))
+    assert (sdk.asked.body["max_tokens"], sdk.asked.body["reasoning_effort"]) == (50, "low")
+
+    sdk.server.script("gpt-5.5", "Hi.")
+    model = sdk.open("gpt-5.5")
+    sdk.ask(model=model, max_output=10**9)
+    assert sdk.asked.body["max_completion_tokens"] == model.info.max_output
+    assert "max_tokens" not in sdk.asked.body
+
+
+def test_gemini_gets_its_signature_back_and_its_faults_are_read(rig):
+    def events(part, **end):
+        usage = {"promptTokenCount": 90, "candidatesTokenCount": 4, "thoughtsTokenCount": 6}
+        usage |= {"cachedContentTokenCount": 50, "totalTokenCount": 100}
+        candidate = {"content": {"role": "model", "parts": [part]}, **end}
+        return Raw([{"candidates": [candidate], "usageMetadata": usage}])
+
+    call = {"functionCall": {"name": "bash", "args": {"command": "ls"}}, "thoughtSignature": "c2ln"}
+    quota = {"error": {"code": 429, "message": "Quota.", "details": [{"retryDelay": "37s"}]}}
+    rig.server.script(
+        GEMINI_PATH,
+        events(call, finishReason="STOP"),
+        events({"text": "Done."}, finishReason="STOP"),
+        events({"text": "Never fini"}),
+        Raw(json.dumps(quota), 429, "application/json"),
+        events({"text": "Again."}, finishReason="STOP"),
+    )
+    with closing(Clients()) as clients:
+        model = rig.open(f"gemini/{GEMINI}", clients=clients)
+        reply = rig.ask(model=model)
+        assert reply.usage == Usage(input=90, output=10, cache_read=50)
+        assert rig.ask(model=model, history=resumed(reply)).message.text == "Done."
+        assert rig.asked.body["contents"][1]["parts"][0]["thoughtSignature"] == "c2ln"
+
+        assert rig.fault(model=model).kind == "outage"
+        limited = rig.fault(model=model)
+        assert (limited.kind, str(limited), limited.retry_after) == ("rate_limit", "Quota.", 37)
+    assert rig.ask(model=rig.open(f"gemini/{GEMINI}")).message.text == "Again."
+    with closed_port() as address:
+        assert rig.fault(model=rig.open(f"gemini/{GEMINI}", address)).kind == "unreachable"
+
+
+def responses_events(*items, status="completed"):
+    head = {"id": "resp_1", "object": "response", "created_at": 1, "model": "gpt-5.5", "output": []}
+    events = [{"type": "response.created", "response": {**head, "status": "in_progress"}}]
+    for index, item in enumerate(items):
+        place = {"output_index": index, "item_id": item["id"]}
+        opening = {**item, "arguments": ""} if "arguments" in item else item
+        events.append({"type": "response.output_item.added", "item": opening, **place})
+        if "arguments" in item:
+            kind = "response.function_call_arguments.delta"
+            events.append({"type": kind, "delta": item["arguments"], **place})
+        events.append({"type": "response.output_item.done", "item": item, **place})
+    usage = {"input_tokens": 90, "output_tokens": 10, "total_tokens": 100}
+    usage["input_tokens_details"] = {"cached_tokens": 50}
+    end = {**head, "status": status, "output": list(items), "usage": usage}
+    if status == "incomplete":
+        end["incomplete_details"] = {"reason": "max_output_tokens"}
+    return [*events, {"type": f"response.{status}", "response": end}]
+
+
+def test_a_model_that_litellm_sends_to_responses_works(rig):
+    thought = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "sealed"}
+    call = {"type": "function_call", "id": "fc_1", "call_id": "call_Zx81kQ", "name": "bash"}
+    call["arguments"] = '{"command": "ls"}'
+    rig.server.script(
+        "/v1/responses",
+        Raw(responses_events(thought, call)),
+        Raw(responses_events(thought, status="incomplete")),
+        Raw(responses_events(thought, call)[:-1]),
+        Status(429, "Slow down.", retry_after=3),
+    )
+    model = rig.open("openai/gpt-5.5", rig.server.api_base("openai"), thinking="high")
+
+    reply = rig.ask(model=model, max_output=1)
+    assert reply.message.calls == (ToolCall("call_Zx81kQ", "bash", '{"command": "ls"}'),)
+    assert reply.usage == Usage(input=90, output=10, cache_read=50)
+    assert rig.asked.body["max_output_tokens"] == model.info.min_output == 16
+
+    assert rig.ask(model=model, history=resumed(reply)).cut_off
+    sent = rig.asked.body["input"][-4:]
+    assert [item["type"] for item in sent[1:]] == [
+        "reasoning",
+        "function_call",
+        "function_call_output",
+    ]
+    assert sent[1]["encrypted_content"] == "sealed"
+
+    assert rig.fault(model=model).kind == "outage"
+    limited = rig.fault(model=model)
+    assert (limited.kind, str(limited), limited.retry_after) == ("rate_limit", "Slow down.", 3)
+    assert len(rig.server.requests()) == 4
+
+
+@pytest.mark.parametrize("prefix", ["openrouter", "openai"])
+def test_openrouter_gets_its_reasoning_details_back_whole(rig, prefix):
+    def detail(**fields):
+        return {"reasoning_details": [{"type": "reasoning.text", "index": 0, **fields}]}
+
+    rig.client = "auto"
+    deltas = [detail(text=text) | {"reasoning": text} for text in ("Let me ", "see.")]
+    broke = Raw([{"error": {"code": 402, "message": "Add credits."}}])
+    rig.server.script(
+        "maker/claude",
+        stream(*deltas, detail(signature="c2ln"), {"content": "Hi."}),
+        "Done.",
+        broke,
+    )
+    model = rig.open(f"{prefix}/maker/claude", rig.server.api_base("openai"))
+
+    rig.ask(model=model, history=[*resumed(rig.ask(model=model)), GO])
+    system, _, said, _ = rig.asked.body["messages"]
+    assert (
+        said["reasoning_details"]
+        == detail(text="Let me see.", signature="c2ln")["reasoning_details"]
+    )
+    assert "cache_control" in str(system)
+    assert rig.fault(model=model).kind == "refused"
+
+
+def test_deepseek_gets_its_reasoning_back(rig):
+    rig.server.script("deepseek-v4-pro", Thinking("Hm.", Call("bash", command="ls")), "Done.")
+    model = rig.open("deepseek/deepseek-v4-pro", rig.server.api_base("openai"))
+    rig.ask(model=model, history=resumed(rig.ask(model=model)))
+    assert rig.asked.messages[1].echo == {"reasoning": "Hm."}
+
+
+def test_families_with_strict_templates_get_turns_that_alternate(sdk):
+    call = AssistantMessage("", (ToolCall("toolu_01_foreign", "bash", "{}"),))
+    history = [GO, UserMessage("Also."), call, ToolMessage("toolu_01_foreign", "ok"), GO]
+    sdk.server.script("devstral-small", "Fine.")
+    sdk.ask(model=sdk.open("devstral-small"), history=history)
+
+    sent = sdk.asked.body["messages"]
+    assert "".join(message["role"][0] for message in sent) == "suauatau"
+    assert sent[5]["tool_call_id"].isalnum()
+    assert len(sent[5]["tool_call_id"]) == 9
+
+
+def call_delta(arguments, name="bash", **fields):
+    return {"tool_calls": [{"function": {"name": name, "arguments": arguments}, **fields}]}
+
+
+@pytest.mark.parametrize(
+    "deltas",
+    [
+        [call_delta('{"a":1}'), call_delta('{"b":2}')],
+        [call_delta('{"a":1}', index=0, id="x"), call_delta('{"b":2}', index=0, id="y")],
+        [call_delta({"a": 1}, index=0), call_delta({"b": 2}, index=1)],
+        [
+            call_delta('{"a"', index=0, id="x"),
+            call_delta('{"b"', index=1, id="y"),
+            call_delta(":1}", index=0, id="x"),
+            call_delta(":2}", None, index=1),
+            call_delta("", index=1, id="y"),
+        ],
+    ],
+    ids=["no index or id", "one index", "objects", "interleaved with repeated names"],
+)
+def test_calls_from_sloppy_servers_stay_apart(sdk, deltas):
+    calls = sdk.ask(stream(*deltas)).message.calls
+    assert [(call.name, call.arguments) for call in calls] == [
+        ("bash", '{"a":1}'),
+        ("bash", '{"b":2}'),
+    ]
+
+
+@pytest.mark.parametrize("client", ["openai", "litellm"])
+def test_finish_reasons_that_are_faults_are_not_replies(sdk, client):
+    sdk.client = client
+    for finish, kind in [
+        ("error", "outage"),
+        ("network_error", "outage"),
+        ("content_filter", "refused"),
+    ]:
+        fault = sdk.fault(stream({"content": "Some"}, finish=finish))
+        assert (fault.kind, fault.billed) == (kind, True), finish
