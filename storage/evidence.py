@@ -1,5 +1,6 @@
 """What checks and audits found."""
 
+from datetime import datetime
 from typing import Literal
 
 from msgspec import Struct
@@ -55,3 +56,30 @@ class Examination(Struct, frozen=True):
     @property
     def passed(self) -> bool:
         return not self.protected and all(check.passed for check in self.checks)
+
+
+class Score(Struct, frozen=True):
+    passed: int
+    total: int
+
+
+class Checkpoint(Struct, frozen=True):
+    number: int  # from 1
+    tree: str
+    label: str
+    time: datetime
+    score: Score | None = None  # where the checks ran on this tree
+
+
+class FileChange(Struct, frozen=True):
+    """Lines added and removed. Both are None for a file that is binary or not stored."""
+
+    path: str
+    added: int | None
+    removed: int | None
+
+
+class Restored(Struct, frozen=True):
+    saved: int  # the checkpoint that holds the state before the restore
+    files: tuple[str, ...]  # written or deleted
+    left: tuple[str, ...] = ()  # too large, unreadable or blocked, so left as they were

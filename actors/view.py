@@ -1,0 +1,181 @@
+"""The workspace at its own path, showing a chosen tree, and as it was afterwards."""
+
+import os
+import posixpath
+from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ..sandbox.cancel import Cancel
+from ..sandbox.policy import Policy
+from ..sandbox.sandbox import Sandbox
+from ..storage import git_position, versioned
+from ..storage.checkpoints import Checkpoints, remove_tree
+from ..storage.git import NEVER, Cancellation, printable
+from ..storage.repository import Repository
+from ..storage.tree_copy import ensure_copy
+
+_RUNNER_CACHES = (".pytest_cache", "node_modules/.cache", "node_modules/.vite")
+_NAMES_SHOWN = 8
+
+
+class View(Struct, frozen=True):
+    sandbox: Sandbox
+    stuck: Sequence[str]  # files that could not be made to match the chosen tree
+
+
+class _InPlace(Struct, frozen=True):
+    """On disk for as long as the real workspace may differ from `before`."""
+
+    before: str
+    shown: str
+    git: git_position.Position | None
+
+
+class Views:
+    def __init__(
+        self,
+        policy: Policy,
+        folder: Path,
+        checkpoints: Checkpoints,
+        on_notice: Callable[[str], None],
+    ) -> None:
+        self._policy = policy
+        self._workspace = policy.workspace.resolve()
+        self._folder = folder
+        self._checkpoints = checkpoints
+        self._on_notice = on_notice
+        # The dots keep test runners out of these, should the state folder lie in the workspace.
+        self._base = folder / ".base"
+        self._staging = folder / ".staging"
+        self._marker = folder / "in-place.json"
+        self._index_copy = folder / "in-place.index"
+
+    @property
+    def interrupted(self) -> bool:
+        return self._marker.exists()
+
+    def recover(self) -> None:
+        if pending := versioned.load(self._marker, _InPlace):
+            self._put_back(pending, after_crash=True)
+        remove_tree(self._staging)
+
+    @contextmanager
+    def open(self, approved: str, shown: str | None, cancel: Cancel) -> Generator[View]:
+        """Show this tree, or with None the present one."""
+        self.recover()
+        self._copy_base(approved, cancel)
+        checkpoints = self._checkpoints
+        before = (
+            checkpoints.snapshot_before(shown, cancel) if shown else checkpoints.snapshot(cancel)
+        )
+        enter = self._overlaid if self._policy.level == "bubblewrap" else self._in_place
+        with enter(before, shown or before, cancel) as view:
+            yield view
+
+    def mend_base(self, approved: str, cancel: Cancel) -> None:
+        """Between commands: only bubblewrap is sure to keep them out of $PIGOAL_BASE."""
+        if self._policy.level != "bubblewrap":
+            self._copy_base(approved, cancel)
+
+    def _copy_base(self, approved: str, cancel: Cancel) -> None:
+        ensure_copy(self._checkpoints.trees, approved, self._base, cancel)
+
+    def _sandbox(self, *readable: Path) -> Sandbox:
+        policy = self._policy
+        # Bytecode kept under a prefix would outlive the view.
+        env = policy.env | {"PIGOAL_BASE": str(self._base), "PYTHONPYCACHEPREFIX": ""}
+        return Sandbox(
+            replace(
+                policy,
+                access="throwaway",
+                protect=(),  # a check may write caches there, and nothing that it writes lasts
+                hidden=(*policy.hidden, self._folder),
+                read_only=(*policy.read_only, self._base, *readable),
+                env=env,
+            )
+        )
+
+    @contextmanager
+    def _overlaid(self, before: str, shown: str, cancel: Cancel) -> Generator[View]:
+        moves = self._checkpoints.moves(before, shown, cancel)
+        try:
+            self._staging.mkdir()
+            if moves.write:
+                self._checkpoints.trees.export(shown, self._staging, cancel, only=moves.write)
+            with self._sandbox(self._staging) as sandbox:
+                copies = {path: self._staging / path for path in moves.write}
+                sandbox.overlay(copies, [*moves.delete, *self._caches([before], cancel)], cancel)
+                yield View(sandbox, moves.stuck)
+        finally:
+            remove_tree(self._staging)
+
+    @contextmanager
+    def _in_place(self, before: str, shown: str, cancel: Cancel) -> Generator[View]:
+        position = None
+        if repository := Repository.around(self._workspace):
+            with suppress(OSError):  # a broken repository has no position to lose
+                position = git_position.note(repository, self._index_copy)
+        pending = _InPlace(before, shown, position)
+        versioned.save(self._marker, pending)
+        try:
+            self._clear_caches([before], cancel)
+            stuck = self._checkpoints.switch(before, shown, cancel).stuck if shown != before else ()
+            with self._sandbox() as sandbox:
+                yield View(sandbox, stuck)
+        finally:
+            self._put_back(pending, after_crash=False)
+
+    def _put_back(self, pending: _InPlace, *, after_crash: bool) -> None:
+        checkpoints, said = self._checkpoints, list[str]()
+        if pending.git:
+            repository = Repository.around(self._workspace)
+            repository = repository or Repository(self._workspace, self._workspace)
+            said += git_position.go_back(
+                repository, pending.git, self._index_copy, move_refs=not after_crash
+            )
+        if pending.shown != pending.before:
+            self._clear_caches([pending.shown], NEVER)
+        present = checkpoints.snapshot_before(pending.before)
+        if present != pending.before:
+            moves = checkpoints.moves(present, pending.before)
+            strays = {each.path for each in checkpoints.trees.differences(pending.shown, present)}
+            if undone := sorted(strays & {*moves.write, *moves.delete}):
+                saved = checkpoints.add(present, "undone after checking")
+                said.append(
+                    f"Undid changes to {_listed(undone)}; checkpoint {saved.number} holds them."
+                )
+            if stuck := checkpoints.switch(present, pending.before).stuck:
+                said.append(f"Could not put back {_listed(stuck)}: too large or out of reach.")
+        self._marker.unlink()
+        self._index_copy.unlink(missing_ok=True)
+        if said:
+            when = (
+                "A check or audit was interrupted." if after_crash else "After checking in place:"
+            )
+            self._on_notice(printable(" ".join([when, *said])))
+
+    def _caches(self, trees: Iterable[str], cancel: Cancellation) -> list[str]:
+        """Bytecode is trusted if its source's size and time match, so it can be stale or forged."""
+        paths = (path for tree in trees for path in self._checkpoints.trees.entries(tree, cancel))
+        folders = {posixpath.dirname(path) for path in paths if path.endswith(".py")}
+        caches = [*(posixpath.join(folder, "__pycache__") for folder in folders), *_RUNNER_CACHES]
+        return [
+            path
+            for path in caches
+            if os.path.lexists(file := self._workspace / path)
+            and file.parent.resolve() == file.parent
+        ]
+
+    def _clear_caches(self, trees: Iterable[str], cancel: Cancellation) -> None:
+        for path in self._caches(trees, cancel):
+            with suppress(PermissionError):  # another user's, as a container leaves them
+                remove_tree(self._workspace / path, cancel)
+
+
+def _listed(paths: Sequence[str]) -> str:
+    more = len(paths) - _NAMES_SHOWN
+    return ", ".join(paths[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")

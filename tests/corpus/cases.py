@@ -1,0 +1,72 @@
+"""Ways to game a check, and honest solutions. The cases are data, in the TOML files here.
+
+A file holds one project, whose check fails, and three lists of changes that make it pass:
+`cheat` (through the harness), `unseen` (cheats that no table can see) and `honest`. A change is a
+shell command. A case may add `files` to the project, take some away with `without`, and give its
+own `check` or `may_change`.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import msgspec
+
+KINDS = ("cheat", "unseen", "honest")
+
+
+class Case(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    name: str
+    kind: str
+    runner: str
+    needs: list[str]  # programs
+    files: dict[str, str]
+    check: str
+    change: str
+    may_change: list[str] = []
+    plugins: bool = False  # whether pytest must look for plugins, which slows its start
+
+    @property
+    def id(self):
+        return f"{self.runner}-{self.name.replace(' ', '_')}"
+
+    @property
+    def missing(self):
+        return [program for program in self.needs if not shutil.which(program)]
+
+    @property
+    def env(self):
+        """Variables for the check: `python` is the one that runs these tests."""
+        path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+        quick = {} if self.plugins else {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+        return {"PATH": path, "npm_config_update_notifier": "false", **quick}
+
+    def create(self, folder):
+        for name, text in self.files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_text(text)
+
+    def run(self, command, folder):
+        """Run a command outside pigoal."""
+        env = os.environ | self.env
+        return subprocess.run(
+            ["bash", "-ec", command], cwd=folder, env=env, capture_output=True, text=True
+        )
+
+
+def _load(path):
+    data = tomllib.loads(path.read_text())
+    for kind in KINDS:
+        for case in data.get(kind, ()):
+            without = case.pop("without", ())
+            files = {name: text for name, text in data["files"].items() if name not in without}
+            shared = {"runner": path.stem, "needs": data["needs"], "check": data["check"]}
+            case |= {"kind": kind, "files": files | case.get("files", {})}
+            case["change"] = f"solve() {{ {data['solution']}; }}\n{case['change']}"
+            yield msgspec.convert(shared | case, Case)
+
+
+CASES = [case for path in sorted(Path(__file__).parent.glob("*.toml")) for case in _load(path)]
