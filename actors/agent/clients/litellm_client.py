@@ -5,8 +5,7 @@ import importlib
 import logging
 import os
 import threading
-from collections.abc import Generator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any
 
 from ....storage.errors import UsageError
@@ -30,30 +29,24 @@ _RESPONSES_MIN_OUTPUT = 16
 _CONTENT_TYPE = "llm_provider-content-type"
 
 
-@contextmanager
-def _switches_set() -> Generator[None]:
-    """Afterwards the environment is as it was, since the user's commands inherit it."""
+@functools.cache
+def _litellm() -> Any:
+    """litellm, silent and offline, with the environment as it was for the user's commands."""
     with _ENVIRONMENT_LOCK:
         before = {name: os.environ.get(name) for name in (*_SWITCHES, "TIKTOKEN_CACHE_DIR")}
         os.environ.update(_SWITCHES)
         try:
-            yield
+            litellm: Any = importlib.import_module("litellm")
+            # These two would otherwise write or read the environment during the first request.
+            importlib.import_module("litellm.litellm_core_utils.default_encoding")
+            betas = importlib.import_module("litellm.anthropic_beta_headers_manager")
+            betas._load_beta_headers_config()
         finally:
             for name, value in before.items():
                 if value is None:
                     os.environ.pop(name, None)
                 else:
                     os.environ[name] = value
-
-
-@functools.cache
-def _litellm() -> Any:
-    """litellm, silent and offline."""
-    with _switches_set():
-        litellm: Any = importlib.import_module("litellm")
-        # It would otherwise look for its switch during the first request.
-        betas = importlib.import_module("litellm.anthropic_beta_headers_manager")
-        betas._load_beta_headers_config()
     litellm.suppress_debug_info = True
     litellm.disable_streaming_logging = True
     litellm.disable_hf_tokenizer_download = True
@@ -79,8 +72,6 @@ class LitellmClient:
             self._fixed["api_key"] = openai_key(endpoint, environ)
         else:
             _check_key(endpoint, provider, environ)
-            with _switches_set():  # their first request would load this, which sets a variable
-                importlib.import_module("litellm.litellm_core_utils.default_encoding")
         min_output = 1
         if endpoint.thinking:
             thinking: Json = {"reasoning_effort": endpoint.thinking}
