@@ -11,8 +11,9 @@ It inherits the orphans of a worker that dies, and turns to `sweep` if the runti
 import os
 import sys
 
-# The keeper waits as a shell, in a tenth of Python's memory. A line on stdin dismisses it.
-_WAIT = 'if read -r line; then wait; else exec "$@"; fi'
+# The keeper waits as a shell, in a fraction of Python's memory. A line on stdin dismisses it, and
+# in waiting for a subshell it then collects its dead children.
+_WAIT = 'if read -r line; then (:); :; else exec "$@"; fi'
 _PR_SET_DUMPABLE = 4
 _PR_SET_CHILD_SUBREAPER = 36
 
@@ -29,9 +30,10 @@ def _keep(libraries: str, scratch: str, channel: str, *command: str) -> None:
     for folder in (scratch, f"{scratch}/tmp"):
         os.makedirs(folder, mode=0o700, exist_ok=True)
     os.close(os.open(f"{scratch}/empty", os.O_CREAT, 0o400))
-    no_stdin = (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0)
-    os.posix_spawn(command[0], command, os.environ, file_actions=[no_stdin])
+    quiet = [(os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_RDWR, 0) for stream in (0, 1)]
+    os.posix_spawn(command[0], command, os.environ, file_actions=quiet)
     os.close(int(channel))
+    os.dup2(2, 1)  # the end of stdout tells the runtime that the worker exists, and can be killed
     sweep = [sys.executable, "-I", "-S", __file__, "sweep", libraries, scratch]
     os.execv("/bin/sh", ["sh", "-c", _WAIT, "keeper", *sweep])
 

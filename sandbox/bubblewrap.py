@@ -2,6 +2,7 @@
 
 import os
 import re
+import secrets
 import shutil
 import stat
 import sys
@@ -21,7 +22,16 @@ Mounts = dict[Path, Kind]
 _TMP = Path("/tmp")
 _DATABASE_FOLDERS = ("/run/postgresql", "/run/mysqld", "/run/redis", "/run/valkey", "/run/mongodb")
 _DATABASE_SOCKET = re.compile(r"\.s\.PGSQL\.\d+|(mysql|mariadb|mongodb|redis|valkey).*\.sock")
-_COPY = 'command -p rm -rf "$2" && command -p cp -a "$1" "$2" && shift 2 && exec "$@"'
+_RESOLVER = Path("/etc/resolv.conf")
+# What the user cannot read, a check could not either. Any other gap would falsify the view.
+_COPY = """
+LC_ALL=C command -p cp -a "$1" "$2" 2>"$2.log" || {
+    [ -s "$2.log" ] && ! command -p grep -v 'Permission denied$' "$2.log" >&2 || exit
+}
+command -p rm -rf "$2/.pi"
+shift 2
+exec "$@"
+"""
 
 
 class Plan(Struct, frozen=True):
@@ -80,10 +90,10 @@ def plan(
     if os.geteuid() == 0 and places.workspace.stat().st_uid != 0:
         # Root needs these in another user's workspace. They do not undo a mount.
         command += ["--cap-add", "CAP_DAC_OVERRIDE", "--cap-add", "CAP_FOWNER"]
-    for number, (path, kind) in enumerate(sorted(mounts.items())):
+    for path, kind in sorted(mounts.items()):
         _clear_mount_point(path, scratch)
         if kind == "view" and not overlay:
-            copy = str(scratch / f"view-{number}")
+            copy = str(scratch / f"view-{secrets.token_hex(4)}")
             command = ["/bin/sh", "-c", _COPY, "sh", str(path), copy, *command]
             command += ["--bind", copy, str(path)]
         else:
@@ -127,7 +137,8 @@ def _policy_mounts(policy: Policy, places: Places, env: Mapping[str, str]) -> Mo
 
 
 def _kind(path: Path, mounts: Mounts) -> Kind:
-    return next((mounts[p] for p in (path, *path.parents) if p in mounts), "read")
+    nearest = next((p for p in (path, *path.parents) if p in mounts), None)
+    return "read" if nearest is None else mounts[nearest]
 
 
 def _needed(places: Places, env: Mapping[str, str], mounts: Mounts) -> Iterator[Path]:
@@ -153,8 +164,7 @@ def _installation(folder: Path) -> Iterator[Path]:
 
 
 def _network_files(sockets: Iterable[Path]) -> Iterator[Path]:
-    resolver = Path("/etc/resolv.conf")
-    yield from (resolver, real(resolver).parent)  # the folder, as the file is replaced by rename
+    yield from (_RESOLVER, real(_RESOLVER).parent)  # the folder, as the file is replaced by rename
     yield from map(Path, _DATABASE_FOLDERS)
     yield from (path for path in sockets if _DATABASE_SOCKET.fullmatch(path.name))
 

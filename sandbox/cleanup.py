@@ -1,5 +1,6 @@
 """Ending process trees, and removing what they leave."""
 
+import math
 import os
 import subprocess
 import sys
@@ -53,7 +54,9 @@ def left_by(pid: int, mark: str) -> list[psutil.Process]:
 
 def tree_of(leader: int, mark: str, other_sessions: set[int]) -> list[psutil.Process]:
     """In the worker: one command's processes, with those that detached, and no other's."""
-    born = psutil.Process(leader).create_time()
+    born = math.inf
+    with suppress(psutil.Error):
+        born = psutil.Process(leader).create_time()
 
     def belongs(process: psutil.Process) -> bool:
         with suppress(psutil.Error, OSError):

@@ -34,8 +34,10 @@ class Capture:
 
     def shrink(self, room: int) -> None:
         self._room = room
-        self.tail[:0] = self.head[room:] if not self.skipped else b""
-        self.skipped += len(self.head[room:]) if self.skipped else 0
+        if self.skipped:
+            self.skipped += len(self.head[room:])
+        else:
+            self.tail[:0] = self.head[room:]
         self.head = self.head[:room]
         self._trim()
 

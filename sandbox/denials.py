@@ -9,6 +9,8 @@ from .places import Places, real, within
 from .policy import Policy
 
 _READ_ONLY = re.compile(r"read-only file ?system|\bEROFS\b", re.IGNORECASE)
+_READ_ONLY_ERROR = re.compile(r"(?m): [Rr]ead-only file system($| \(os error)|\[Errno 30\] Read")
+_SEARCH_HIT = re.compile(r"(?m)^([^\s:]+:)?\d+[:-].*")
 _BUSY = re.compile(r"resource busy|\bEBUSY\b", re.IGNORECASE)
 _REFUSED = re.compile(r"permission denied|\bEACCES\b", re.IGNORECASE)
 _OFFLINE = re.compile(
@@ -18,7 +20,7 @@ _OFFLINE = re.compile(
 )
 _PATH = re.compile(
     r"""['"`\u2018]([^'"`\u2018\u2019]+)['"`\u2019]"""  # in quotes
-    r"""|(?:^|: )([^:'"`\u2018]+): (?=[Rr]ead-only|[Pp]ermission denied|Device or)"""  # before the error
+    r"""|(?:^|: )([^:'"`\u2018]+): (?=[Rr]ead-only|[Pp]ermission denied|Device or)"""  # a subject
     r"""|(?<![^\s(=])([^\s:'"`()]*/[^\s:'"`(),]+)"""  # any word with a slash
 )
 
@@ -34,12 +36,19 @@ def denial(
     # Success proves that nothing was refused, unless the shell hid a failure behind it.
     if exit_code == 0 and not re.search(r"[|;\n]", command.strip()):
         return None
+    if exit_code == 0:
+        output = _SEARCH_HIT.sub("", output)
     if exit_code != 126 and (write := refused_write(policy, places, output)):  # 126: cannot run
         return write
     if not policy.allow_network and _OFFLINE.search(output):
         return "The sandbox has no network. The setting allow_network turns it on."
     if exit_code == 0:
         return None
+    if policy.level == "bubblewrap" and _READ_ONLY_ERROR.search(output):
+        return (
+            "The sandbox refused a write. Unless the path is protected, the setting "
+            "writable_paths allows it."
+        )
     words = set(re.findall(r"\w+", f"{command} {output}"))
     if "Permission denied (publickey" in output:
         words.add("SSH_AUTH_SOCK")
@@ -74,6 +83,8 @@ def _paths(line: str, workspace: Path) -> Iterator[Path]:
 
 def _mount(policy: Policy, places: Places, line: str) -> str | None:
     paths = list(_paths(line, places.workspace))
+    if places.repository and ".git/" in line:  # git names its files from the repository's top
+        paths[:0] = _paths(line, places.repository.top)
     for path in paths:
         holds_guarded = _BUSY.search(line) and any(p.is_relative_to(path) for p in places.guarded)
         if within(path, places.guarded) or (holds_guarded and path != places.workspace):

@@ -16,9 +16,7 @@ _CREDENTIAL = re.compile(
 # Settings that only sound like credentials, and whose loss would break their programs.
 _HARMLESS = {"COREPACK_INTEGRITY_KEYS", "PYTHON_KEYRING_BACKEND", "TOKENIZERS_PARALLELISM"}
 _GIT_SETTING = re.compile(r"GIT_CONFIG_(COUNT|KEY_\d+|VALUE_\d+)$")
-_GIT_CREDENTIAL = re.compile(
-    r"extraheader|credential|password|token|https?://[^/]*@", re.IGNORECASE
-)
+_GIT_CREDENTIAL = re.compile(r"(?i)extraheader|credential|password|token|https?://[^/]*@")
 # A git hook that starts pigoal passes these down, and they would misdirect every git command.
 _MISLEADING = {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "OLDPWD"}
 _UNATTENDED = {
@@ -70,9 +68,8 @@ def _git_settings(host: Mapping[str, str], policy: Policy) -> dict[str, str]:
     total = int(declared) if declared.isdecimal() else 0
     for n in takewhile(lambda n: n < total and f"GIT_CONFIG_KEY_{n}" in host, count()):
         key, value = host[f"GIT_CONFIG_KEY_{n}"], host.get(f"GIT_CONFIG_VALUE_{n}", "")
-        if not _GIT_CREDENTIAL.search(f"{key} {value}") or _is_passed(
-            f"GIT_CONFIG_KEY_{n}", policy
-        ):
+        is_passed = _is_passed(f"GIT_CONFIG_KEY_{n}", policy)
+        if is_passed or not _GIT_CREDENTIAL.search(f"{key} {value}"):
             settings.append((key, value))
     settings.append(("commit.gpgsign", "false"))  # the keys and their agents are out of reach
     env = {"GIT_CONFIG_COUNT": str(len(settings))}

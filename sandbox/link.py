@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import IO
 
 import msgspec
 
@@ -22,6 +23,7 @@ from .cancel import Cancel, CancelledError
 from .protocol import Abort, Answer, Order, framed, take_frame
 
 _BOOT = Path(__file__).resolve().with_name("boot.py")
+_KEEPER_SECONDS = 10.0  # to start its worker
 _ABORT_SECONDS = 0.7  # a worker that takes longer to drop an order is killed
 _LARGEST_ANSWER_BYTES = 16 * 1024 * 1024
 _DECODER = msgspec.msgpack.Decoder[Answer](Answer)
@@ -66,7 +68,7 @@ class Link:
                     env=env,  # already clean: a command can read its ancestors' in /proc
                     cwd="/",
                     stdin=subprocess.PIPE,
-                    stdout=subprocess.DEVNULL,
+                    stdout=subprocess.PIPE,
                     stderr=subprocess.PIPE,
                     bufsize=0,
                     pass_fds=[theirs.fileno()],
@@ -134,51 +136,36 @@ class Link:
 
     def _last_words(self) -> str:
         assert self._keeper.stderr
-        poller = select.poll()
-        poller.register(self._keeper.stderr, select.POLLIN)
-        said = self._keeper.stderr.read(1 << 16) if poller.poll(50) else b""
+        said = self._keeper.stderr.read(1 << 16) if _is_readable(self._keeper.stderr, 0.05) else b""
         return said.decode(errors="replace").strip().rpartition("\n")[2]
 
     def has_hung_up(self) -> bool:
         """Between orders, a worker that lives has nothing to say."""
-        poller = select.poll()
-        poller.register(self._channel, select.POLLIN)
-        return self.is_dead or bool(poller.poll(0))
+        return self.is_dead or _is_readable(self._channel, 0)
 
     def kill(self) -> None:
         """End the worker and all below it. The keeper stays, to see to the temp folder."""
+        assert self._keeper.stdout
         self.is_dead = True
-        cleanup.kill_all(
-            lambda: (
-                cleanup.left_by(self._keeper.pid, self._mark)
-                if self._keeper.poll() is None
-                else cleanup.marked(self._mark)
-            )
-        )
+        if not _is_readable(self._keeper.stdout, _KEEPER_SECONDS):
+            self._keeper.kill()
+        if self._keeper.poll() is None:
+            cleanup.kill_all(lambda: cleanup.left_by(self._keeper.pid, self._mark))
+        else:
+            cleanup.kill_all(lambda: cleanup.marked(self._mark))
         with suppress(OSError):
             self._channel.shutdown(socket.SHUT_RDWR)
 
     def dismiss(self) -> None:
         """After `kill`: let the keeper go, and release the descriptors."""
-        assert self._keeper.stdin
-        assert self._keeper.stderr
-        with suppress(OSError):
-            self._keeper.stdin.write(b"\n")
-        # Killed while it was starting, the keeper may have begun a worker since.
-        for _ in range(20):
-            with suppress(subprocess.TimeoutExpired):
-                self._keeper.wait(0.03)
-                break
-            self._keeper.send_signal(signal.SIGCONT)
-            self.kill()
-        else:
-            os.killpg(self._keeper.pid, signal.SIGKILL)
-            self._keeper.wait()
-        for end in (
-            self._keeper.stdin,
-            self._keeper.stderr,
-            self._channel,
-            self._alarm,
-            self._bell,
-        ):
-            end.close()
+        self._keeper.send_signal(signal.SIGCONT)  # a command may have frozen it
+        with self._keeper, self._sending, self._channel, self._alarm, self._bell:
+            assert self._keeper.stdin
+            with suppress(OSError):
+                self._keeper.stdin.write(b"\n")
+
+
+def _is_readable(source: socket.socket | IO[bytes], seconds: float) -> bool:
+    poller = select.poll()
+    poller.register(source, select.POLLIN)
+    return bool(poller.poll(seconds * 1000))

@@ -1,7 +1,6 @@
 """Where things are on this machine: the repository, caches, credentials, protected files."""
 
 import os
-import shutil
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -10,17 +9,17 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from . import caches
 from .globs import matcher
 from .policy import Policy
 
 _MAX_PROTECTED = 400  # each is a mount, and bubblewrap slows with the square of their number
 _CREDENTIALS = (
     ".ssh .gnupg .aws .azure .kube .docker .oci .password-store .pki .mozilla .1password "
-    ".netrc .git-credentials .pypirc .vault-token .claude .claude.json .codex .gemini .pi/agent "
+    ".netrc .git-credentials .pypirc .vault-token .claude .codex .gemini .pi/agent "
     ".cargo/credentials .cargo/credentials.toml .gem/credentials "
     ".terraform.d/credentials.tfrc.json "
-    ".cache/huggingface/token .cache/huggingface/stored_tokens .local/share/keyrings "
-    ".bash_history .zsh_history"
+    ".cache/huggingface/token .cache/huggingface/stored_tokens .local/share/keyrings"
 )
 _CONFIG_CREDENTIALS = "gh glab-cli gcloud git/credentials op rclone google-chrome chromium"
 
@@ -78,12 +77,12 @@ def survey(policy: Policy, env: Mapping[str, str]) -> Places:
         return Places(workspace, None, None, (), ())
     repository = _repository(workspace)
     asked = [workspace / os.path.expanduser(path) for path in policy.writable_paths]
-    caches = [path for path in _caches(env) if path.is_absolute()]
-    for folder in (*caches, *asked):
+    asked += [path for path in caches.folders(env, home(env), workspace) if path.is_absolute()]
+    for folder in asked:
         if policy.access == "write" or not within(real(folder), [workspace]):
             with suppress(OSError):
                 folder.mkdir(parents=True, exist_ok=True)
-    shared = tuple(real(path) for path in (*caches, *asked) if os.path.exists(path))
+    shared = tuple(real(path) for path in asked if os.path.exists(path))
     guarded: list[Path] = []
     if policy.level == "bubblewrap":
         guarded += [workspace / ".pi", *policy.read_only, policy.outputs]
@@ -165,34 +164,6 @@ def _virtualenv(env: Mapping[str, str], workspace: Path) -> Path | None:
     is_environment = any(os.path.exists(path / name) for name in ("pyvenv.cfg", "conda-meta"))
     is_ours = any(within(real(p), [path]) for p in (sys.prefix, sys.base_prefix, __file__))
     return path if is_environment and not is_ours and not within(path, [workspace]) else None
-
-
-def _caches(env: Mapping[str, str]) -> Iterator[Path]:
-    """The package caches of the programs that are installed, and any other that exists."""
-
-    def at(variable: str, default: Path) -> Path:
-        return Path(env.get(variable) or env.get(variable.upper()) or default)
-
-    user = home(env)
-    cache = at("XDG_CACHE_HOME", user / ".cache")
-    cargo = at("CARGO_HOME", user / ".cargo")
-    go = Path(env.get("GOPATH", "").split(os.pathsep)[0] or user / "go")
-    pnpm = at("PNPM_HOME", at("XDG_DATA_HOME", user / ".local/share") / "pnpm")
-    yield cache
-    for variable in ("PIP_CACHE_DIR", "UV_CACHE_DIR", "GOCACHE", "YARN_CACHE_FOLDER"):
-        yield at(variable, cache)
-    by_program = {
-        "node": (at("npm_config_cache", user / ".npm"), at("npm_config_store_dir", pnpm / "store")),
-        "cargo": (cargo / "registry", cargo / "git"),
-        "go": (go / "pkg", at("GOMODCACHE", go / "pkg")),
-        "yarn": (user / ".yarn/berry",),
-        "bun": (user / ".bun/install/cache",),
-        "mvn": (user / ".m2/repository",),
-        "gradle": (user / ".gradle/caches",),
-    }
-    for program, folders in by_program.items():
-        is_installed = shutil.which(program, path=env.get("PATH"))
-        yield from (folder for folder in folders if is_installed or os.path.exists(folder))
 
 
 def credentials(env: Mapping[str, str]) -> list[Path]:

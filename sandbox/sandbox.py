@@ -133,10 +133,10 @@ class Sandbox:
         if tool.timeout is not None and not tool.timeout > 0:
             return ToolResult("timeout is a number of seconds above 0.", is_error=True)
         if tool.background:
-            job = len(self._jobs) + 1
+            self._jobs.append(tool.command)  # first, as a cancelled call may yet have started it
+            job = len(self._jobs)
             order = Run(tool.command, tool.timeout, job=job)
             _expect(Done, self._workers.ask(order, ceiling + _GRACE_SECONDS, cancel))
-            self._jobs.append(tool.command)
             limit = f" It will be ended after {tool.timeout:g} s." if tool.timeout else ""
             return ToolResult(f"Started job {job}.{limit} Use wait to get its output.")
         seconds = min(tool.timeout or ceiling, ceiling)
@@ -169,7 +169,7 @@ class Sandbox:
             failed = report.state != "running" and report.exit_code != 0
             return ToolResult(text, is_error=failed, denial=denial)
         if tool.job is not None:
-            return ToolResult(f"Job {tool.job} ended when the sandbox restarted.", is_error=True)
+            return ToolResult(f"Job {tool.job} is gone, and how it ended is unknown.", True)
         if tool.seconds is not None:
             return ToolResult(_noted(f"Waited {tool.seconds:g} s.", running))
         nothing = "There is nothing to wait for: no job is running. Give seconds to sleep."

@@ -28,8 +28,12 @@ def search(tool: Grep | Find, place: Located, workspace: Path, run: Git) -> Tool
     is_inside = path.is_relative_to(workspace) and ".pi" not in path.relative_to(workspace).parts
     root = workspace if is_inside else outside
     below = "" if path == root else str(path.relative_to(root))
+    glob = tool.glob if isinstance(tool, Grep) else tool.pattern
+    if glob and glob.startswith("/"):
+        if not glob.startswith(f"{path}/"):
+            return ToolResult("A glob is relative. Give its folder as path.", is_error=True)
+        glob = glob.removeprefix(str(path))
     try:
-        glob = tool.glob if isinstance(tool, Grep) else tool.pattern
         pathspecs = _pathspecs(below, glob if place.is_folder else None)
     except bracex.ExpansionLimitException:
         return ToolResult("The glob has too many alternatives.", is_error=True)

@@ -1,20 +1,19 @@
 """A sandbox's succession of workers: one is started when needed, and replaced when lost."""
 
 import os
-import secrets
-import tempfile
 import threading
 from collections.abc import Generator
 from contextlib import contextmanager
 from pathlib import Path
 
-from . import bubblewrap, cleanup
+from . import bubblewrap, caches
 from .cancel import Cancel
 from .environment import environment, withheld
 from .link import Link, WorkerLostError, code_paths
-from .places import Places, real, survey
+from .places import Places, home, survey
 from .policy import Policy
 from .protocol import Abort, Answer, Failed, Order, Overlay, Setup, Stale, StopProcesses
+from .scratch import Scratch
 
 FILE_SECONDS = 600.0  # to start, copying a workspace if need be, or to lay files over it
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts", "shm")
@@ -29,8 +28,8 @@ class Supervisor:
         self._policy = policy
         self._host_env = dict(os.environ)
         self.withheld = withheld(self._host_env, policy)
-        self._scratch = real(tempfile.gettempdir()) / f"pigoal-{secrets.token_hex(6)}"
-        temp = "/tmp" if policy.level == "bubblewrap" else str(self._scratch / "tmp")
+        self._scratch = Scratch()
+        temp = "/tmp" if policy.level == "bubblewrap" else str(self._scratch.path / "tmp")
         self._env = environment(self._host_env, policy, temp)
         self._places: Places | None = None
         self._turn = threading.Lock()  # held from an order to its answer
@@ -94,11 +93,9 @@ class Supervisor:
         with self._turn, self._state:
             if self._link:
                 # The folder goes first, while a keeper would still see to it after a crash.
-                cleanup.remove_tree(str(self._scratch))
+                self._scratch.remove()
                 self._link.dismiss()
                 self._link = None
-                if self._scratch.exists():  # made by a keeper that was only starting
-                    cleanup.remove_tree(str(self._scratch))
 
     @contextmanager
     def _my_turn(self, cancel: Cancel) -> Generator[None]:
@@ -165,17 +162,19 @@ class Supervisor:
             try:
                 self._policy.outputs.mkdir(mode=0o700, parents=True, exist_ok=True)
                 wrapper, setup = self._confinement()
-                self._link = Link(wrapper, self._env, self._scratch)
+                self._link = Link(wrapper, self._env, self._scratch.path)
+                self._link.send(setup)
+                if old:
+                    old.dismiss()
+                self._scratch.claim()
             except (OSError, ValueError) as error:
                 raise self._cannot_start(error) from None
-            self._link.send(setup)
-            if old:
-                old.dismiss()
 
     def _confinement(self) -> tuple[tuple[str, ...], Setup]:
-        policy, places, scratch = self._policy, self.places, self._scratch
+        policy, places, scratch = self._policy, self.places, self._scratch.path
         wrapper, landlock, vital = (), None, frozenset[str]()
-        env = self._env | {"PWD": str(places.workspace)}
+        defaults = caches.settings(self._env, home(self._env), places.workspace, policy.level)
+        env = defaults | self._env | {"PWD": str(places.workspace)}
         if policy.level == "bubblewrap":
             bwrap = bubblewrap.program(
                 self._host_env.get("PATH", os.defpath), places.writable(policy)
@@ -185,6 +184,8 @@ class Supervisor:
             plan = bubblewrap.plan(
                 bwrap, policy, places, env, scratch, code_paths(), overlay=self._use_overlay
             )
+            if places.repository:  # a view of a subfolder is a file system of its own
+                env["GIT_DISCOVERY_ACROSS_FILESYSTEM"] = "1"
             wrapper, vital, self._awaited = plan.command, plan.vital, plan.awaited
         elif not policy.allow_network:
             raise self._cannot_start("only bubblewrap can turn the network off")

@@ -40,9 +40,7 @@ class Worker:
         self._received = bytearray()
         self._selector = selectors.DefaultSelector()
         self._selector.register(channel, selectors.EVENT_READ, self._receive)
-        while (frame := take_frame(self._received)) is None:
-            self._receive()
-        self._setup: Setup = pickle.loads(frame)
+        self._setup: Setup = pickle.loads(self._next_frame())
         self._commands = Commands(self._setup, self._selector)
         self._jobs: dict[int, Command] = {}
         self._unreported: dict[int, Command] = {}
@@ -54,11 +52,14 @@ class Worker:
         os.chdir(self._setup.workspace)
         self._wake_on_child_exit()
         self._answer(Done())
-        while True:
-            self._until(lambda: False, None)
-            order: Order = pickle.loads(self._next_frame())
-            if not isinstance(order, Abort | Setup):
-                self._answer(self._carry_out(order))
+        try:
+            while True:
+                self._until(lambda: False, None)
+                order: Order = pickle.loads(self._next_frame())
+                if not isinstance(order, Abort | Setup):
+                    self._answer(self._carry_out(order))
+        finally:
+            self._commands.end_all()  # the keeper would too, but it may have been killed
 
     def _carry_out(self, order: Run | Wait | StopProcesses | FileOrder) -> Answer:
         if isinstance(order, Run | Write | Edit) and self._lost_a_mount():
@@ -145,7 +146,7 @@ class Worker:
     def _receive(self) -> None:
         chunk = self._channel.recv(1 << 16)
         if not chunk:
-            raise SystemExit  # the keeper ends whatever is left
+            raise SystemExit
         self._received += chunk
 
     def _next_frame(self) -> bytes:
