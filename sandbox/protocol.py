@@ -45,12 +45,16 @@ class StopProcesses(Struct, frozen=True):
     pass
 
 
+class ListJobs(Struct, frozen=True):
+    pass
+
+
 class Abort(Struct, frozen=True):
     """Cut short the order in hand, if there is one."""
 
 
 FileOrder = Read | Write | Edit | Ls | Locate | Overlay
-Order = Setup | Run | Wait | StopProcesses | Abort | FileOrder
+Order = Setup | Run | Wait | ListJobs | StopProcesses | Abort | FileOrder
 
 
 class Done(Struct, frozen=True, tag=True):

@@ -103,6 +103,10 @@ class Sandbox:
         except (_RefusedError, WorkerLostError) as error:
             raise SandboxError(f"The workspace's files could not be replaced: {error}") from None
 
+    def jobs_running(self) -> tuple[int, ...]:
+        """Starts no worker. It takes its turn after a call in flight."""
+        return self._workers.jobs_running() if self._jobs else ()
+
     def stop_processes(self) -> None:
         """End every job and stray process. The temp folder and a throwaway view stay."""
         self._workers.stop_processes()

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Generator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from . import bubblewrap, caches
@@ -12,10 +12,22 @@ from .environment import environment, withheld
 from .link import Link, WorkerLostError, code_paths
 from .places import Places, home, survey
 from .policy import Policy
-from .protocol import Abort, Answer, Failed, Order, Overlay, Setup, Stale, StopProcesses
+from .protocol import (
+    Abort,
+    Answer,
+    Failed,
+    ListJobs,
+    Order,
+    Overlay,
+    Setup,
+    Stale,
+    StopProcesses,
+    Waited,
+)
 from .scratch import Scratch
 
 FILE_SECONDS = 600.0  # to start, copying a workspace if need be, or to lay files over it
+_PROMPT_SECONDS = 10.0
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts", "shm")
 
 
@@ -78,12 +90,21 @@ class Supervisor:
             if link := self._link:
                 link.send(Abort())
         try:
-            if self._link and self._is_ready and not self._link.is_dead:
-                self._link.ask(StopProcesses(), 10, Cancel())
-        except WorkerLostError:
-            pass  # its processes were ended with it
+            self._ask_if_alive(StopProcesses())
         finally:
             self._turn.release()
+
+    def jobs_running(self) -> tuple[int, ...]:
+        with self._turn:
+            answer = self._ask_if_alive(ListJobs())
+        return answer.running if isinstance(answer, Waited) else ()
+
+    def _ask_if_alive(self, order: Order) -> Answer | None:
+        """A worker that is lost takes its processes with it, so none is started for this."""
+        with suppress(WorkerLostError):
+            if self._link and self._is_ready and not self._link.is_dead:
+                return self._link.ask(order, _PROMPT_SECONDS, Cancel())
+        return None
 
     def close(self) -> None:
         with self._state:

@@ -19,6 +19,7 @@ from .protocol import (
     Done,
     Failed,
     FileOrder,
+    ListJobs,
     Order,
     Run,
     Setup,
@@ -61,7 +62,7 @@ class Worker:
         finally:
             self._commands.end_all()  # the keeper would too, but it may have been killed
 
-    def _carry_out(self, order: Run | Wait | StopProcesses | FileOrder) -> Answer:
+    def _carry_out(self, order: Run | Wait | ListJobs | StopProcesses | FileOrder) -> Answer:
         if isinstance(order, Run | Write | Edit) and self._lost_a_mount():
             return Stale()
         try:
@@ -70,6 +71,9 @@ class Worker:
                     return self._run(order)
                 case Wait():
                     return self._wait(order)
+                case ListJobs():
+                    self._commands.reap()
+                    return Waited(None, self._running_jobs())
                 case StopProcesses():
                     self._commands.end_all()
                     return Done()

@@ -69,6 +69,7 @@ def test_a_server_outlives_its_command_and_can_still_print(box, level):
 
 def test_jobs(box):
     sandbox = box()
+    assert sandbox.jobs_running() == ()
     assert "nothing to wait for" in sandbox.use(Wait()).text
     assert sandbox.use(Wait(seconds=0.01)).text == "Waited 0.01 s."
     assert "no job 1" in sandbox.use(Wait(1)).text
@@ -81,11 +82,13 @@ def test_jobs(box):
     assert sandbox.use(Wait(1, 0.01)).text.startswith("Job 1 is still running.\nup")
     assert "Jobs still running: 1, 2" in sandbox.use(Wait(seconds=0)).text
     sandbox.out("(sleep 0.1; echo >go) &")
-    ended = sandbox.use(Wait(), timeout=0.001)
+    ended = sandbox.use(Wait(seconds=1800), timeout=0.001)
+    assert sandbox.jobs_running() == (2,)
     assert ended.is_error
     assert ended.text.startswith("Job 1 ended with exit code 4.\nup\ndone")
     assert "done" in sandbox.use(Wait(1)).text
     sandbox.stop_processes()
+    assert sandbox.jobs_running() == ()
     assert sandbox.use(Wait()).text.startswith("Job 2 was stopped")
     assert "job 3" in sandbox.bash("sleep 600", timeout=0.05, background=True).text
     assert "timed out" in sandbox.use(Wait(3)).text
