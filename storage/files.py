@@ -1,13 +1,14 @@
 """Writes that survive a crash."""
 
+import errno
 import os
 import stat
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Generator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from .errors import TextError
+from .errors import TextError, UsageError
 
 
 def write_atomically(
@@ -70,6 +71,18 @@ def make_goals_dir(path: Path) -> None:
     path.mkdir(exist_ok=True)
     (path / ".gitignore").write_bytes(b"*\n")
     sync_dir(path.parent)
+
+
+@contextmanager
+def setting_up_goals_dir(path: Path) -> Generator[None]:
+    """A goals folder that cannot be written to is a fault of set-up, which the user can cure."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EEXIST):
+            raise
+        cause = "a file is in the way" if error.errno == errno.EEXIST else error.strerror
+        raise UsageError(f"Cannot write in {path}: {cause}; mend that, or set goals_dir.") from None
 
 
 def decode_text(data: bytes, source: str) -> str:

@@ -16,7 +16,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from .errors import UsageError
-from .files import make_goals_dir, sync_dir, write_atomically
+from .files import make_goals_dir, setting_up_goals_dir, sync_dir, write_atomically
 from .goal_format import GoalDocument, decode, encode, revise
 from .goal_header import safe_id
 from .locks import make_lock_path
@@ -186,9 +186,10 @@ class GoalFiles:
         path = self.goals_dir / _file_name("active_goal", goal.created_at, goal.id)
         if goal.id != safe_id(goal.id) or goal.id in map(_named_id, self._paths(archived=True)):
             raise ValueError(f"{goal.id!r} cannot be the id of a new goal")
-        make_goals_dir(self.goals_dir)
-        with self._mutex:
-            return self._write(revise(goal), path, None)
+        document = revise(goal)
+        with self._mutex, setting_up_goals_dir(self.goals_dir):
+            make_goals_dir(self.goals_dir)
+            return self._write(document, path, None)
 
     def save(self, goal: Goal) -> Goal:
         """Write the next revision, and archive a closed goal. The caller holds the lock."""

@@ -10,16 +10,19 @@ from .errors import TextError, UsageError
 from .files import decode_text
 from .goal_header import Json, read_header, refuse_newer, write_header
 from .records import Active, Goal, Stopped, Task
-from .spec import parse_spec, render_spec
+from .spec import check_spec, parse_spec, render_spec
 from .spec_outline import section_named_by
 from .wire import valid_unicode
 
 _PROMPT_HEADING = re.compile(r"(?i) {0,3}#+[ \t]*goal prompt[ \t:#]*")
 _PROGRESS_HEADING = re.compile(r"(?i) {0,3}#+[ \t]*progress[ \t:#]*")
-_BULLET = r"(?i)\s*(?:[-*+•]|\d+[.)])\s+"
-_REPORT_MARKS = (re.compile(_BULLET + "auto-continue:"), re.compile(_BULLET + "status:"))
+_BULLET = r"(?i)\s*(?:[-*+•]|\d+[.)])\s+(?:\[.\] )?"
+_REPORT_MARKS = (
+    re.compile(_BULLET + "auto-continue:"),
+    re.compile(_BULLET + "status: (?:sisyphus )?(?:running|active|paused|blocked|budget|complete)"),
+)
 _REPORT_LINE = re.compile(
-    _BULLET + r"(?:\[.\] .+:|(?:\[.\] )?(?:status|auto-continue|sisyphus mode|time spent"
+    _BULLET + r"(?:(?<=\] ).+: |(?:status|auto-continue|sisyphus mode|time spent"
     r"|tokens used|verification contract|agent pause reason|agent suggests):)"
     r"|\s*#+\s*tasks\W*$|\s*<!-- blockCompletion"
 )
@@ -37,6 +40,7 @@ def revise(goal: Goal, before: GoalDocument | None = None) -> GoalDocument:
     """The document for this goal, in the words of `before` for as long as its spec stands."""
     if before and before.goal.terms.spec == goal.terms.spec:
         return GoalDocument(goal, before.prompt, before.notes)
+    check_spec(goal.terms.spec)  # or the file could not be read again
     return GoalDocument(goal, render_spec(goal.terms.spec), before.notes if before else "")
 
 
@@ -72,9 +76,9 @@ def _decode(text: str, fallback_id: str, fallback_time: datetime) -> GoalDocumen
     opening = next((n + 1 for n, line in enumerate(lines) if _PROMPT_HEADING.fullmatch(line)), 0)
     closing = _report_start(lines, opening)
     notes = [
-        *text[:start].split("\n"),
-        *lines[: max(opening - 1, 0)],
-        *_notes_in_report(lines[closing + 1 :], first_line + closing + 1, text[start:end]),
+        *_notes(text[:start].split("\n"), 1, ""),
+        *_notes(lines[: max(opening - 1, 0)], first_line, ""),
+        *_notes(lines[closing + 1 :], first_line + closing + 1, text[start:end]),
     ]
     prompt = "\n".join(lines[opening:closing])
     if not prompt.strip() and isinstance(objective := header.get("objective"), str):
@@ -83,7 +87,8 @@ def _decode(text: str, fallback_id: str, fallback_time: datetime) -> GoalDocumen
     if not spec.objective:
         raise UsageError("it has no objective; write one under `# Goal Prompt`")
     goal = read_header(header, spec, fallback_id, fallback_time)
-    return GoalDocument(goal, prompt.strip("\n").rstrip(), "\n".join(notes).strip())
+    kept = re.sub(r"\n{3,}", "\n\n", "\n".join(notes)).strip()
+    return GoalDocument(goal, prompt.strip("\n").rstrip(), kept)
 
 
 def _find_header(text: str) -> tuple[Json, int, int]:
@@ -113,7 +118,8 @@ def _report_start(lines: list[str], opening: int) -> int:
     return len(lines)
 
 
-def _notes_in_report(lines: list[str], first_line: int, header: str) -> list[str]:
+def _notes(lines: list[str], first_line: int, header: str) -> list[str]:
+    """The lines outside the prompt that a person wrote."""
     notes: list[str] = []
     for number, line in enumerate(lines, first_line):
         # pi prints a header's text of several lines into the report as it is.
@@ -121,7 +127,7 @@ def _notes_in_report(lines: list[str], first_line: int, header: str) -> list[str
         if _REPORT_LINE.match(line) or (line and quotes_header):
             continue
         if section_named_by(line):
-            problem = "this section would have no effect here; move it above `## Progress`"
+            problem = "this section has no effect here; move it between Goal Prompt and Progress"
             raise TextError("", number, problem)
         notes.append(line)
     return notes

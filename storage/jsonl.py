@@ -23,7 +23,9 @@ class AppendLog:
         if not records:
             return
         data = b"".join(msgspec.json.encode(record) + b"\n" for record in records)
-        descriptor = os.open(self.path, os.O_RDWR | os.O_APPEND | os.O_CREAT, self._mode)
+        # A link that came with a repository could aim these lines at any file of the user's.
+        flags = os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW
+        descriptor = os.open(self.path, flags, self._mode)
         try:
             was_empty = _append_on_a_new_line(descriptor, data)
             if sync:

@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 from .errors import UsageError
-from .files import make_goals_dir
+from .files import make_goals_dir, setting_up_goals_dir
 from .goal_header import safe_id
 
 _PATIENCE = 0.5  # outlasts a probe, which holds the lock for an instant
@@ -40,8 +40,9 @@ def make_lock_path(goals_dir: Path, goal_id: str, suffix: str) -> Path:
     """The path for one of a goal's locks, in a folder that exists."""
     path = _lock_path(goals_dir, goal_id, suffix)
     if not path.parent.is_dir():
-        make_goals_dir(goals_dir)
-        path.parent.mkdir(exist_ok=True)
+        with setting_up_goals_dir(goals_dir):
+            make_goals_dir(goals_dir)
+            path.parent.mkdir(exist_ok=True)
     return path
 
 
@@ -57,7 +58,8 @@ def hold_tree(workspace: Path) -> Hold | None:
 def hold_goal(goals_dir: Path, goal_id: str) -> Hold | None:
     """None if another runner has this goal."""
     path = make_lock_path(goals_dir, goal_id, ".run")
-    return _hold(os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666))
+    with setting_up_goals_dir(goals_dir):
+        return _hold(os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666))
 
 
 def is_running(goals_dir: Path, goal_id: str) -> bool:

@@ -228,6 +228,6 @@ def _server(name: str, entry: object) -> StdioServer | HttpServer:
         ) from None
     if isinstance(server, HttpServer):
         url(server.url)
-    else:
-        text(server.command)
+    elif not server.command.strip():
+        raise UsageError(f"server {quoted(name)} has an empty command; name its program")
     return server

@@ -102,7 +102,9 @@ class Setting(Struct, frozen=True):
 
     def plain(self, value: Any) -> Any:
         """The value as JSON or TOML can hold it, in a form that parses back."""
-        return self.form.unset if value is None else msgspec.to_builtins(value, enc_hook=str)
+        if value is None:
+            return self.form.unset
+        return msgspec.json.decode(msgspec.json.encode(value, enc_hook=str))
 
 
 def _absolute(value: object, base: Path) -> object:

@@ -19,7 +19,7 @@ _REMEMBERED_VERSION = 1
 _PROJECT_FILE = (".pi", "pigoal.toml")
 _BUDGETS = ("token_budget", "cost_budget", "time_budget")
 _PLACES = ("goals_dir", "state_dir")  # needed to find a goal, so a goal cannot supply them
-_NOT_SETTINGS = re.compile(r"PIGOAL_(?:BASE$|GOAL(?!S_)|TEST(?!S_M))")
+_NOT_SETTINGS = re.compile(r"PIGOAL_(?:BASE$|GOAL(?!S_DIR$)|TEST(?!S_MAY_CHANGE$))")
 
 
 class Remembered(Struct, frozen=True):

@@ -19,7 +19,7 @@ _STRUCTURE = re.compile(
     r"^(?:[^\S\n]|[\d.)*+•◦▪‣●-])*[#<]|```|~~~|^[ \t]*[=-]+[ \t]*$", re.MULTILINE
 )
 _PLAIN_PROSE = re.compile(r"(?!\d+[.)]|_)(?:\w|`(?!``?))[^\n]*")
-_PLAIN_CODE = re.compile(r"(?!\$ )[^`\n\0]*[^`\n\0\\]")
+_PLAIN_CODE = re.compile(r"(?!\$ )[^`\n\0\xa0]*[^`\n\0\\]")
 
 
 def _too_long(source: str) -> UsageError:
@@ -73,7 +73,7 @@ def parse_spec(text: str, source: str, first_line: int = 1) -> GoalSpec:
 
 def _read_if_plain(text: str) -> GoalSpec | None:
     """Most specs are plain, and `status` need not load a Markdown parser to read those."""
-    objective, *sections = re.split(r"\n+## ", text)
+    objective, *sections = text.split("\n## ")
     parts: dict[str, list[str]] = {}
     for section in sections:
         heading, *bullets = section.split("\n- ")

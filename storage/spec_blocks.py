@@ -14,7 +14,9 @@ VERBATIM = "verbatim"  # the label of a fence that holds one item, letter for le
 
 _MARKER = re.compile(r"[ \t]*(?:[-*+]|\d+[.)])(?: {1,4}|\t|$)")
 _CHECKBOX = re.compile(r"\[[ xX]\](?:\s+|$)")
-_PASTED_BULLET = re.compile(r"^([ \t]*)[•◦▪‣●](?=[ \t])", re.MULTILINE)
+# Text pasted from a web page has drawn bullets, and no-break spaces after its marks.
+_PASTED_BULLET = re.compile(r"(?m)^([ \t]*)[•◦▪‣●](?=[ \t\xa0])")
+_PASTED_SPACE = re.compile(r"(?m)^([ \t]*(?:[-*+]|\d+[.)]|#+))\xa0")
 
 
 class UnclearError(Exception):
@@ -61,7 +63,7 @@ def _parser() -> "MarkdownIt":
 def read_blocks(text: str) -> list[Block]:
     from markdown_it.tree import SyntaxTreeNode
 
-    marked = _PASTED_BULLET.sub(r"\1-", text)
+    marked = _PASTED_SPACE.sub(r"\1 ", _PASTED_BULLET.sub(r"\1-", text))
     lines, marked_lines = text.split("\n"), marked.split("\n")
     root = SyntaxTreeNode(_parser().parse(marked + "\n"))
     return [_block(node, lines, marked_lines) for node in root.children]
@@ -80,11 +82,10 @@ def _block(node: "SyntaxTreeNode", lines: list[str], marked: list[str]) -> Block
                 content = content[checkbox.end() :]
             return Block("paragraph", start, end, source, content)
         case "fence":
-            content = node.content.removesuffix("\n")
-            label = node.info.strip().lower()
-            if label == VERBATIM and not node.level:
-                content = "\n".join(lines[start + 1 : start + 2 + content.count("\n")])
-            return Block("fence", start, end, source, content, label)
+            # The parser says how much of each line is content; the letters are the author's.
+            parsed = zip(lines[start + 1 : end], node.content.split("\n")[:-1], strict=False)
+            content = "\n".join(line[-len(part) :] if part else "" for line, part in parsed)
+            return Block("fence", start, end, source, content, node.info.strip().lower())
         case "bullet_list" | "ordered_list":
             items = tuple(_block(child, lines, marked) for child in node.children)
             return Block("list", start, end, source, children=items)

@@ -32,9 +32,11 @@ def read_outline(text: str) -> GoalSpec:
                 parts[part].append(item)
     title = _take_title(passages)
     objective = _join(passages, text.split("\n"))
+    if title.lower().rstrip(".") in objective.lower():
+        title = ""
     if title and parts["criteria"] and objective and not objective.startswith("#"):
         parts["details"].append(f"Title: {title}")
-    elif title and title.lower().rstrip(".") not in objective.lower():
+    elif title:
         # With no criteria the objective is what the audit judges, so it needs the title.
         objective = f"{title}\n\n{objective}"
     return GoalSpec(objective, **parts)
@@ -61,20 +63,23 @@ def _refuse_hidden_heading(block: Block) -> None:
 
 def _divide(blocks: list[Block]) -> tuple[list[list[Block]], list[tuple[str, list[Block]]]]:
     """The runs of blocks that make up the objective, and each section with its blocks."""
-    top = min((b.level for b in blocks if b.level and _name(b.content) in _PARTS), default=0)
+    top = min((b.level for b in blocks if b.level and _name(b.content) in _PARTS), default=6)
+    # A known heading below an unknown one of the sections' rank is just part of that text.
     passages: list[list[Block]] = [[]]
     sections: list[tuple[str, list[Block]]] = []
-    current = passages[0]
+    current: list[Block] = passages[0]
     part: str | None = None
     level = 0  # of the heading that `current` stands under
     for block, following in zip(blocks, [*blocks[1:], None], strict=False):
         name = _name(block.content) if block.level else ""
         deeper = block.level > level
-        if not block.level or (not part and deeper and level >= top > 0):
+        if not block.level or (not part and deeper and level >= max(top, 2)):
             current.append(block)
         elif name in _PARTS:
-            part, level, current = _PARTS[name], block.level, []
+            part, level, current = _PARTS[name], block.level, list[Block]()
             sections.append((part, current))
+        elif part in CODE_PARTS and block.source.lstrip().startswith("`"):
+            raise UnclearError(block.start, "the line below makes this a heading; remove that line")
         elif part and deeper and (not current or current[0].level):
             current.append(block)  # a section that is made of groups
         elif part in CODE_PARTS and deeper and following and _opens_with_code(following):
@@ -83,9 +88,11 @@ def _divide(blocks: list[Block]) -> tuple[list[list[Block]], list[tuple[str, lis
                 f"it is unclear whether this still belongs to {HEADINGS[part or '']}; "
                 "remove the heading if it does, or else give it fewer #",
             )
-        elif part or _SAYS_NOTHING.fullmatch(name):
-            part, level = None, block.level
-            current = [] if _SAYS_NOTHING.fullmatch(name) else [block]
+        elif _SAYS_NOTHING.fullmatch(name):
+            part, level, current = None, 0, list[Block]()
+            passages.append(current)
+        elif part:
+            part, level, current = None, block.level, [block]
             passages.append(current)
         else:
             level = block.level

@@ -1,10 +1,11 @@
 """What the blocks under each of a spec's headings mean. Nothing is dropped, and nothing guessed."""
 
 import re
+from collections import deque
 from collections.abc import Iterator, Sequence
 
 from .spec_blocks import Block, UnclearError
-from .spec_shell import fence_commands, without_prompt
+from .spec_shell import fence_commands, read_command
 
 HEADINGS = {
     "criteria": "Criteria",
@@ -20,6 +21,9 @@ CODE_PARTS = (*COMMAND_PARTS, "protect", "may_change")
 
 Entry = tuple[str, str]  # a part of the spec, and one item for it
 
+_CASTS_DOUBT = re.compile(
+    r"(?i)\b(?:output|prints?|shows?|expected|example|except|never|(?:not|don't) run)\b"
+)
 _SPAN = re.compile(r"(?<![`\\])(`+)(?!`)(.+?)(?<!`)\1(?!`)", re.DOTALL)
 # The patterns below see a text in which each code span is one backtick.
 _ONLY_SPANS = re.compile(r"(?i)(?:\$ )?`(?:[\s,;]*(?:and |then )?`)*[.,;]?")
@@ -64,7 +68,9 @@ def _note(part: str, text: str) -> Entry:
 
 
 def _code_entries(part: str, blocks: Sequence[Block]) -> Iterator[Entry]:
-    for block, following in zip(blocks, [*blocks[1:], None], strict=False):
+    pending = deque(blocks)
+    while pending:
+        block = pending.popleft()
         if block.is_verbatim:
             yield part, block.content
         elif block.kind == "fence":
@@ -72,8 +78,10 @@ def _code_entries(part: str, blocks: Sequence[Block]) -> Iterator[Entry]:
         elif block.kind == "list":
             for item in block.children:
                 yield from _item_entries(part, item)
-        elif block.kind == "heading" or (following and _is_lead_in(block)):
+        elif block.kind == "heading":
             yield _note(part, block.content)
+        elif _is_lead_in(block) and pending and pending[0].kind in ("list", "fence"):
+            yield from _led_entries(part, block, pending.popleft())
         elif block.kind == "paragraph":
             yield from _paragraph_entries(part, block)
         elif block.kind == "code_block":
@@ -86,6 +94,19 @@ def _code_entries(part: str, blocks: Sequence[Block]) -> Iterator[Entry]:
 
 def _is_lead_in(block: Block) -> bool:
     return block.kind == "paragraph" and block.content.endswith(":") and "`" not in block.content
+
+
+def _led_entries(part: str, lead: Block, block: Block) -> list[Entry]:
+    entries = list(_code_entries(part, [block]))
+    if all(owner == "criteria" for owner, _ in entries):
+        return [("criteria", text) for text in _prose_items([lead, block])]
+    if _CASTS_DOUBT.search(lead.content):
+        raise UnclearError(
+            lead.start,
+            f"what this leads to may not be meant for {HEADINGS[part]}; "
+            "remove this line if it is, or move both under Criteria or Details",
+        )
+    return [_note(part, lead.content), *entries]
 
 
 def _fence_entries(part: str, fence: Block) -> Iterator[Entry]:
@@ -155,7 +176,7 @@ def _command_entries(part: str, paragraph: Block, shape: str, spans: list[str]) 
         or _SAYS_RUN.fullmatch(shape)
         or (like_command and _SAYS_PASS.fullmatch(shape))
     ):
-        yield from ((part, without_prompt(span)) for span in spans)
+        yield from ((part, read_command(span, paragraph.start)) for span in spans)
     elif _SAYS_PASS.fullmatch(shape) or (like_command and _SPAN_AT_AN_END.search(shape)):
         elsewhere = "Criteria" if part == "checks" else "Details"
         raise UnclearError(

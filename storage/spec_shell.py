@@ -18,7 +18,9 @@ _REACHES_ON = re.compile(
 )
 
 
-def without_prompt(command: str) -> str:
+def read_command(command: str, line: int) -> str:
+    if "\xa0" in command:
+        raise UnclearError(line, "a shell does not take a no-break space for a space; retype it")
     return command.strip().removeprefix("$ ").strip()
 
 
@@ -44,7 +46,7 @@ def fence_commands(fence: Block) -> tuple[list[str], list[str]]:
             "this line has no `$ ` prompt, unlike others in its block; "
             "add one if it is a command, or describe the output under Criteria",
         )
-    commands = [without_prompt(text) for _, text in lines]
+    commands = [read_command(text, number) for number, text in lines]
     if len(commands) < 2 or all(map(_stands_alone, commands)):
         return commands, comments
     script = fence.content.strip() if bare else "\n".join([*comments, *commands])

@@ -23,7 +23,10 @@ def numbered_steps(objective: str) -> tuple[str, ...]:
     if len(steps) > 1:
         return steps
     prose = (block.source for block in blocks if block.kind in ("paragraph", "list"))
-    return next(filter(None, map(_inline_steps, prose)), steps)
+    for text in prose:
+        if inline := _inline_steps(text):
+            return inline
+    return steps
 
 
 def _step_lines(objective: str, blocks: list[Block]) -> tuple[str, ...]:
@@ -39,7 +42,7 @@ def _step_lines(objective: str, blocks: list[Block]) -> tuple[str, ...]:
         return inline
     if steps and steps[-1][0] and "" in steps[-1] and not any("" in s[:-1] for s in steps[:-1]):
         del steps[-1][steps[-1].index("") :]  # closing words are about the whole goal
-    texts = (f"{first}\n{textwrap.dedent(chr(10).join(rest))}".strip() for first, *rest in steps)
+    texts = ((first + "\n" + textwrap.dedent("\n".join(rest))).strip() for first, *rest in steps)
     return tuple(filter(None, texts))
 
 
