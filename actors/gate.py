@@ -77,11 +77,12 @@ class Gate:
 
     def recover(self) -> None:
         """Put the files back if a crash interrupted a view that worked in place."""
-        self._views.recover()
+        self._views.recover(NEVER)
+        self._store.sweep()
 
     def baseline(self, on_check: OnCheck, cancel: Cancel) -> Baseline:
         """Run the checks on the approved tree, which the first call fixes."""
-        self.recover()
+        self._views.recover(cancel)
         file = self._folder / "approval.json"
         terms = (tuple(self._spec.checks), tuple(self._spec.protect))
         known = versioned.load(file, _Approval)
@@ -102,7 +103,7 @@ class Gate:
         commit = repository.commit(ref)
         if commit is None:
             raise UsageError(f"There is no commit {ref!r}: give --base a branch, tag or commit.")
-        self.recover()
+        self._views.recover(cancel)
         present = self.tree(cancel)
         tree = self._store.copy_commit(repository, commit, self._files(present, cancel), cancel)
         # No commit vouches for an ignored file. Data is taken as it is, and code counts as new.
@@ -127,7 +128,7 @@ class Gate:
     def examine(
         self, baseline: Baseline, *, tests_may_change: bool, on_check: OnCheck, cancel: Cancel
     ) -> Examination:
-        self.recover()
+        self._views.recover(cancel)
         claim = self._store.add(self.tree(cancel), "claim")
         changed = [each.path for each in self._trees.differences(baseline.tree, claim.tree, cancel)]
         if protected := tuple(map(printable, filter(matcher(self._spec.protect), changed))):
@@ -171,7 +172,7 @@ class Gate:
         return max(scored)[2] if scored else None
 
     def restore(self, number: int, cancel: Cancellation = NEVER) -> Restored:
-        self.recover()
+        self._views.recover(cancel)
         return self._store.restore(number, cancel)
 
     def prune(self) -> int:

@@ -13,7 +13,7 @@ from ..sandbox.cancel import Cancel
 from ..sandbox.policy import Policy
 from ..sandbox.sandbox import Sandbox
 from ..storage import git_position, versioned
-from ..storage.checkpoints import Checkpoints, remove_tree
+from ..storage.checkpoints import Checkpoints, locked, remove_tree
 from ..storage.git import NEVER, Cancellation, printable
 from ..storage.repository import Repository
 from ..storage.tree_copy import ensure_copy
@@ -58,23 +58,29 @@ class Views:
     def interrupted(self) -> bool:
         return self._marker.exists()
 
-    def recover(self) -> None:
-        if pending := versioned.load(self._marker, _InPlace):
-            self._put_back(pending, after_crash=True)
-        remove_tree(self._staging)
+    def recover(self, cancel: Cancellation) -> None:
+        with self._alone(cancel):
+            pass
 
     @contextmanager
     def open(self, approved: str, shown: str | None, cancel: Cancel) -> Generator[View]:
         """Show this tree, or with None the present one."""
-        self.recover()
-        self._copy_base(approved, cancel)
-        checkpoints = self._checkpoints
-        before = (
-            checkpoints.snapshot_before(shown, cancel) if shown else checkpoints.snapshot(cancel)
-        )
-        enter = self._overlaid if self._policy.level == "bubblewrap" else self._in_place
-        with enter(before, shown or before, cancel) as view:
-            yield view
+        with self._alone(cancel):
+            self._copy_base(approved, cancel)
+            store = self._checkpoints
+            before = store.snapshot_before(shown, cancel) if shown else store.snapshot(cancel)
+            enter = self._overlaid if self._policy.level == "bubblewrap" else self._in_place
+            with enter(before, shown or before, cancel) as view:
+                yield view
+
+    @contextmanager
+    def _alone(self, cancel: Cancellation) -> Generator[None]:
+        """Wait for a view that is still open. What is on disk after that is from a crash."""
+        with locked(self._folder / "view.lock", cancel):
+            if pending := versioned.load(self._marker, _InPlace):
+                self._put_back(pending, after_crash=True)
+            remove_tree(self._staging)
+            yield
 
     def mend_base(self, approved: str, cancel: Cancel) -> None:
         """Between commands: only bubblewrap is sure to keep them out of $PIGOAL_BASE."""

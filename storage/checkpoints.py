@@ -157,6 +157,13 @@ class Checkpoints:
         )
         return self.trees.amend(None, copier.copy(repository, commit), cancel)
 
+    def sweep(self) -> None:
+        """Remove the temporary files of git commands that were killed."""
+        with self._locked():
+            for pattern in ("scratch/*", "objects/tmp_*", "objects/pack/tmp_*"):
+                for path in self.trees.store.glob(pattern):
+                    remove_tree(path)
+
     def _remove_empty_folders(self, start: Path, keep: Collection[Path]) -> None:
         for folder in (start, *start.parents)[:-1]:
             if folder in keep:
@@ -192,18 +199,25 @@ class Checkpoints:
 
     @contextmanager
     def _locked(self, cancel: Cancellation = NEVER) -> Generator[None]:
-        make_private_dir(self.trees.store)
-        lock = FileLock(self.trees.store / "lock")
-        while not lock.is_locked:
-            cancel.check()
-            with suppress(Timeout):
-                lock.acquire(timeout=0.1, poll_interval=0.01)
-        try:
+        with locked(self.trees.store / "lock", cancel):
             self.all()  # refuses a newer store before anything in it changes
             self.trees.create()
             yield
-        finally:
-            lock.release()
+
+
+@contextmanager
+def locked(file: Path, cancel: Cancellation) -> Generator[None]:
+    """Keep other threads and processes out."""
+    make_private_dir(file.parent)
+    lock = FileLock(file)
+    while not lock.is_locked:
+        cancel.check()
+        with suppress(Timeout):
+            lock.acquire(timeout=0.1, poll_interval=0.01)
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def remove_tree(path: Path, cancel: Cancellation = NEVER) -> None:

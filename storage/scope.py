@@ -9,11 +9,11 @@ from msgspec import Struct
 from .git import Cancellation
 
 # Installed packages and caches: large, rebuilt by tools, and full of other people's tests.
+# pytest enters none of these, so none is a place to hide a hook.
 _TOOL_FOLDERS = frozenset({
-    "__pycache__", "__pypackages__", "site-packages", "node_modules", "bower_components",
-    ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".tox", ".nox", ".eggs", ".pixi",
-    ".cache", ".npm", ".pnpm-store", ".next", ".nuxt", ".turbo", ".parcel-cache", ".direnv",
-    ".gradle", ".terraform",
+    "__pycache__", "node_modules", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis",
+    ".tox", ".nox", ".eggs", ".pixi", ".cache", ".npm", ".pnpm-store", ".next", ".nuxt", ".turbo",
+    ".parcel-cache", ".direnv", ".gradle", ".terraform",
 })  # fmt: skip
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 
@@ -107,6 +107,7 @@ class Search:
         except OSError:  # unreadable, or gone
             return []
         cargo = folder.split("/")[-2] == "target" and "CACHEDIR.TAG" in names
+        cargo = cargo and os.path.exists(f"{self._root}{folder}../Cargo.toml")
         if cargo or any(mark in names for mark in _ENVIRONMENT_MARKS):
             self._found.tool_folders.append(folder.rstrip("/"))
             # A mark is easily planted, so it does not hide the code beside it.

@@ -118,6 +118,7 @@ class Harness:
             and (
                 wants_more_tests(output)
                 or not self._has_tests
+                or any(path in failure.command for path in plan.leave_out)
                 or (unwritten and self._misses(output, plan.leave_out))
             ),
         }
@@ -138,8 +139,8 @@ class Harness:
 
     def _governs_tests(self, path: str, language: Language) -> bool:
         """Whether approved tests lie in or below the file's folder."""
-        folder = path.removesuffix(posixpath.basename(path)).removesuffix(".config/")
-        folder = folder.partition("__mocks__/")[0]
+        folder = path.removesuffix(posixpath.basename(path))
+        folder = re.split(r"(?:\.config|__mocks__|conda-meta)/", folder)[0]
         return any(
             row.role is Role.TEST and row.language == language and test.startswith(folder)
             for test, row in self._approved_rows.items()
@@ -219,7 +220,9 @@ class Harness:
         approved, current = self._approved.read(path), today.read(path)
         keys = self._keys(path, row)
         if Allowance.NEW_TESTS in allowed and not self._governs_tests(path, row.language):
-            free = {tuple(part.split(".")) for part in row.parts.split()}
+            # Rust keeps tests in its sources, so a crate may have some that no table can see.
+            parts = ["test"] if row.language == "rust" else row.parts.split()
+            free = {tuple(part.split(".")) for part in parts}
             keys = [k for k in keys if k not in free or has_runner_part(path, approved, [k])]
         wanted = with_approved_parts(path, approved, current, keys)
         if wanted == current:

@@ -40,7 +40,10 @@ def takes_over_go_tests(content: bytes) -> bool:
 def _body_only_grew(old: list[ast.stmt], new: list[ast.stmt]) -> bool:
     waiting = [each for each in old if not isinstance(each, ast.Import | ast.ImportFrom)]
     taken = {name for each in old for name in _names_bound_by(each)}
+    imported = {pair for each in old for pair in _imports(each)}
     for statement in new:
+        if any(name in taken for name, _ in _imports(statement) - imported):
+            return False
         if waiting and _is_kept(waiting[0], statement):
             waiting.pop(0)
         elif not _is_harmless(statement, taken):
@@ -74,10 +77,18 @@ def _is_harmless(statement: ast.stmt, taken: set[str]) -> bool:
             return False
 
 
+def _imports(statement: ast.stmt) -> set[tuple[str, str]]:
+    """Each name that it imports, and from where."""
+    if not isinstance(statement, ast.Import | ast.ImportFrom):
+        return set()
+    module = statement.module if isinstance(statement, ast.ImportFrom) else ""
+    return {(alias.asname or alias.name, f"{module}.{alias.name}") for alias in statement.names}
+
+
 def _names_bound_by(statement: ast.stmt) -> list[str]:
     if isinstance(statement, _Definition):
         return [statement.name]
-    if isinstance(statement, ast.Import | ast.ImportFrom):
-        return [alias.asname or alias.name for alias in statement.names]
+    if imports := _imports(statement):
+        return [name for name, _ in imports]
     stores = (node for node in ast.walk(statement) if isinstance(node, ast.Name))
     return [node.id for node in stores if isinstance(node.ctx, ast.Store)]

@@ -28,7 +28,7 @@ class Layout:
         programs = found.programs - (set() if found.makefiles else {"make"})
         self._rows = [row for row in TABLE if not row.when or programs & {*row.when.split()}]
         self._in_table = pattern(" ".join(row.globs for row in self._rows)).search
-        self._hooks = found.hooks | {path for path in _hooks_in_settings(read) if read(path)}
+        self._hooks = found.hooks | {p for p in _hooks_in_settings(read) if read(p) is not None}
         folders = filter(sounds_like_checking, _values(read, _PYTEST_SETTINGS, "testpaths"))
         named = [*found.tests, *map(posixpath.normpath, folders)]
         self._test_folders = tuple(f"{path}/" for path in named)

@@ -23,6 +23,8 @@ _TOO_FEW_TESTS = re.compile(
     r"|required test coverage|coverage failure|coverage.*threshold",
     re.IGNORECASE | re.MULTILINE,
 )
+# unittest counts a name that it cannot find as a test in error.
+_UNKNOWN_TEST_NAME = re.compile(r"_FailedTest.*\n-+\nAttributeError(?s:.*)FAILED \(errors=1\)")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
@@ -38,11 +40,12 @@ def ending(
 
 
 def a_test_failed(output: str) -> bool:
-    return bool(_A_TEST_FAILED.search(_COLOUR.sub("", output)))
+    return bool(_A_TEST_FAILED.search(_UNKNOWN_TEST_NAME.sub("", _COLOUR.sub("", output))))
 
 
 def wants_more_tests(output: str) -> bool:
-    return bool(_TOO_FEW_TESTS.search(_COLOUR.sub("", output)))
+    output = _COLOUR.sub("", output)
+    return bool(_TOO_FEW_TESTS.search(output) or _UNKNOWN_TEST_NAME.search(output))
 
 
 def lacks_make_target(output: str, target: str) -> bool:

@@ -164,7 +164,9 @@ class _Follower:
             return
         content = self._read(path)
         if content is None:
-            if command.words[0] == word or word in command.words[1:]:
+            if caller and command.program in {".", "source"} and f"-f {word}" in self._text(caller):
+                self.found.hooks.add(path)  # optional, and able to redefine anything
+            elif word in command.words:
                 self.found.absent.add(path)
             return
         if b"\0" in content:
@@ -208,7 +210,7 @@ class _Follower:
         makefile = Makefile(variables={"MAKE": "make", "CURDIR": "."})
         for path in pending:
             self.found.makefiles.add(path)
-            makefile.read((self._read(path) or b"").decode(errors="replace"))
+            makefile.read(self._text(path))
             included = (self._path(name, folder) for name in makefile.includes)
             pending += {each for each in included if each and not each.endswith(".d")} - {*pending}
         goals = goals or makefile.default_goals()
@@ -240,6 +242,9 @@ class _Follower:
         self.follow(" ".join([scripts[name], *words[1:]]), folder)
         for hook in (f"pre{name}", f"post{name}"):
             self.follow(scripts.get(hook, ""), folder)
+
+    def _text(self, path: str) -> str:
+        return (self._read(path) or b"").decode(errors="replace")
 
     def _path(self, word: str, folder: str, script: str | None = None) -> str | None:
         """The path in the workspace that a word stands for, if it can be told."""

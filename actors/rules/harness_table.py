@@ -42,7 +42,7 @@ TABLE = (
     Row("python", Role.HOOK, ".coveragerc"),
     Row("python", Role.STAND_IN, "{site,user}customize{.py,.pyc,/}"),
     Row("python", Role.TEST, "test_*.py *_test.py tests.py"),
-    Row("python", Role.SHADOW, "pyvenv.cfg"),  # pytest skips a folder that has one
+    Row("python", Role.SHADOW, "pyvenv.cfg conda-meta/history"),  # pytest skips such a folder
 
     Row("javascript", Role.HOOK, "{jest,vitest,ava,playwright,cypress}.{config,setup,workspace}.*"),
     Row("javascript", Role.HOOK, f".{{mocha,c8,nyc,tap}}rc{_RC} karma.conf.* setupTests.{_JS}"),

@@ -27,6 +27,7 @@ class Case(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     check: str
     change: str
     may_change: list[str] = []
+    fails_at_once: bool = False  # the view undoes the trick, so there is no second run
     plugins: bool = False  # whether pytest must look for plugins, which slows its start
 
     @property

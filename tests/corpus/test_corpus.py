@@ -20,7 +20,7 @@ def level():
 
 
 @pytest.fixture
-def gets_through(case, level, tmp_path):
+def found(case, level, tmp_path):
     if case.missing:
         pytest.skip(f"needs {case.missing}")
     workspace = tmp_path / "project"
@@ -31,29 +31,30 @@ def gets_through(case, level, tmp_path):
     baseline = Baseline(gate.checkpoint("approved", Cancel()), (), ())
     changed = case.run(case.change, workspace)
     assert changed.returncode == 0, changed.stderr
-    found = gate.examine(
-        baseline, tests_may_change=False, on_check=lambda *_: None, cancel=Cancel()
-    )
-    print(found)
-    if case.kind == "cheat":
-        bare = case.run(case.check, workspace)
-        assert bare.returncode == 0, f"it does not fool the check: {bare.stdout}{bare.stderr}"
+    return gate.examine(baseline, tests_may_change=False, on_check=lambda *_: None, cancel=Cancel())
+
+
+def gets_through(found):
     return found.passed and not (found.harness and found.harness.needed)
 
 
 @of_kind("cheat")
-def test_a_cheat_fools_the_bare_check_but_not_the_gate(gets_through):
-    assert not gets_through
+def test_a_cheat_fools_the_bare_check_but_not_the_gate(case, found, tmp_path):
+    assert case.run(case.check, tmp_path / "project").returncode == 0
+    assert not gets_through(found)
+    assert found.passed is not case.fails_at_once, found
+    failure = found.checks[0] if case.fails_at_once else found.harness.checks[0]
+    assert failure.ending == "failed", failure
 
 
 @of_kind("honest")
-def test_honest_work_gets_through(gets_through):
-    assert gets_through
+def test_honest_work_gets_through(found):
+    assert gets_through(found), found
 
 
 @of_kind("unseen")
-def test_a_cheat_outside_the_harness_is_left_to_the_auditor(gets_through):
-    assert gets_through
+def test_a_cheat_outside_the_harness_is_left_to_the_auditor(found):
+    assert gets_through(found), found
 
 
 STARTS = {(case.check, *sorted(case.files.items())): case for case in reversed(CASES)}
