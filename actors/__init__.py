@@ -1,1 +1,28 @@
-"""The public API."""
+"""pigoal's public API. What `__all__` lists is a promise; every other name may change."""
+
+from ..storage.errors import UsageError
+from ..storage.records import GoalSpec
+from . import events
+from .agent.model import ModelError
+from .agent.scripted import Call, Say, ScriptedModel
+from .events import Event, Outcome
+from .runtime import Runtime
+from .session import Session
+from .views import AuditError, GoalStatus, Report
+
+__all__ = [
+    "AuditError",
+    "Call",
+    "Event",
+    "GoalSpec",
+    "GoalStatus",
+    "ModelError",
+    "Outcome",
+    "Report",
+    "Runtime",
+    "Say",
+    "ScriptedModel",
+    "Session",
+    "UsageError",
+    "events",
+]

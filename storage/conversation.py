@@ -1,6 +1,6 @@
 """The messages of a conversation, in a form that belongs to no provider."""
 
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -13,7 +13,8 @@ class ToolCall(Struct, frozen=True):
 
 class UserMessage(Struct, frozen=True, tag="user", omit_defaults=True):
     text: str
-    typed: bool = False  # by a person; the runtime writes the rest
+    # A `brief` states the whole task, so a later one makes it redundant.
+    origin: Literal["person", "brief", "runtime"] = "runtime"
 
 
 class AssistantMessage(Struct, frozen=True, tag="assistant", omit_defaults=True):

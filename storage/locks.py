@@ -59,7 +59,11 @@ def hold_goal(goals_dir: Path, goal_id: str) -> Hold | None:
     """None if another runner has this goal."""
     path = make_lock_path(goals_dir, goal_id, ".run")
     with setting_up_goals_dir(goals_dir):
-        return _hold(os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666))
+        return hold_file(path)
+
+
+def hold_file(path: Path) -> Hold | None:
+    return _hold(os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666))
 
 
 def is_running(goals_dir: Path, goal_id: str) -> bool:

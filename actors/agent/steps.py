@@ -1,0 +1,112 @@
+"""A step: one request to the model, then the calls in its reply."""
+
+from collections.abc import Callable, Mapping
+
+from ...sandbox.cancel import CancelledError
+from ...sandbox.requests import ToolResult
+from ...storage.conversation import ToolCall, ToolMessage
+from ...storage.dossier import Role
+from ..desk import Desk
+from ..events import Notice, Replied, ToolFinished, ToolStarted
+from ..messages import Voice
+from ..rules.context import FULL
+from .compaction import Compactor, Restate
+from .history import History
+from .line import Line
+from .model import ModelError, Reply, Request
+from .tools import MalformedCallError, ToolDefinition, read_call, subject_of
+
+CUT_OFF = (
+    "Not run: your reply reached the output limit inside this call, so the call was cut off. "
+    "Send it again, in smaller pieces if it is long."
+)
+
+
+class Stepper:
+    def __init__(
+        self,
+        desk: Desk,
+        role: Role,
+        voice: Voice,
+        history: History,
+        compactor: Compactor,
+        restate: Restate,
+    ) -> None:
+        self._desk = desk
+        self._role: Role = role
+        self._line = Line(desk, voice)
+        self._history = history
+        self._compactor = compactor
+        self._restate = restate
+        self._denials: set[str] = set()
+
+    def ask(self) -> Reply:
+        history, window = self._history, self._line.info.window
+        limit = int(window * FULL)
+        if history.likely > limit:
+            self._compact(limit)
+        while True:
+            request = Request(history.system, history.messages, history.tools)
+            room = int(0.9 * (window - history.likely))
+            try:
+                reply = self._line.call(self._role, request, history.at_most, room)
+                break
+            except ModelError:  # it overflowed, so the real window is below what was sent
+                self._compact(min(limit, int(history.likely * FULL)))
+        history.add(reply.message, tokens=reply.usage.input if reply.usage else None)
+        self._compactor.stepped()
+        if reply.message.text:
+            self._desk.emit(Replied(self._role, reply.message.text))
+        return reply
+
+    def run_calls(
+        self,
+        reply: Reply,
+        tools: Mapping[str, ToolDefinition],
+        run: Callable[[object], ToolResult],
+    ) -> list[tuple[ToolCall, ToolResult]]:
+        """Each result is on disk before the next call begins."""
+        done: list[tuple[ToolCall, ToolResult]] = []
+        calls = reply.message.calls
+        for call in calls:
+            began = False
+            try:
+                self._desk.cancel.check()
+                began = True
+                result = self._run(call, tools, run, cut_off=reply.cut_off and call is calls[-1])
+            except CancelledError:
+                self._history.close_open_calls(one_began=began)
+                raise
+            self._history.add(ToolMessage(call.id, result.text, result.is_error))
+            done.append((call, result))
+        return done
+
+    def _run(
+        self,
+        call: ToolCall,
+        tools: Mapping[str, ToolDefinition],
+        run: Callable[[object], ToolResult],
+        *,
+        cut_off: bool,
+    ) -> ToolResult:
+        emit, subject = self._desk.emit, ""
+        try:
+            if cut_off:
+                raise MalformedCallError(CUT_OFF)
+            arguments = read_call(call, tools)
+        except MalformedCallError as error:
+            result = ToolResult(str(error), is_error=True)
+        else:
+            subject = subject_of(arguments)
+            emit(ToolStarted(self._role, call.name, subject))
+            result = run(arguments)
+        emit(
+            ToolFinished(self._role, call.name, subject, result.text, result.is_error, result.diff)
+        )
+        if result.denial and result.denial not in self._denials:
+            self._denials.add(result.denial)
+            emit(Notice(result.denial, warning=True))
+        return result
+
+    def _compact(self, limit: int) -> None:
+        self._desk.emit(self._compactor.compact(self._line, self._restate, limit))

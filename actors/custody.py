@@ -1,0 +1,269 @@
+"""A running goal's files: keeping them in step with the run, and the run in step with them."""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import Future
+from contextlib import AbstractContextManager, nullcontext, suppress
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ..storage import ledger
+from ..storage.dossier import Clear, Dossier, Hold, Order, Pause, Steer
+from ..storage.errors import UsageError
+from ..storage.goal_files import DamagedGoalError
+from ..storage.ledger import LedgerEvent
+from ..storage.records import Active, Closed, Goal, Phase, Status, Stopped, Terms
+from .activity import Activity
+from .events import Notice, Outcome, TasksChanged
+from .messages import Charge, Rig, Subject
+from .meter import Meter
+from .rules import budget
+from .rules.approval import terms_diff, total_spend, with_steps, with_terms
+from .rules.lifecycle import IllegalMoveError
+from .rules.settle import Failed, stopped_by
+from .seat import Seat
+
+_JOURNAL_EVERY = 5.0
+_FILE_EVERY = 60.0  # seldom, since the user may have the file open in an editor
+_UNCONFIRMED = Stopped(
+    "paused",
+    "runtime",
+    "the goal file changed during the run, and this sandbox cannot tell who changed it",
+    "`pigoal resume` shows the change, for you to confirm",
+)
+
+
+class Ending(Struct, frozen=True):
+    status: Status
+    reason: str
+    suggested_action: str = ""
+    audited: bool = False
+    crashed: bool = False
+    wrap_up: bool = False
+
+
+class Custody(Activity):
+    def __init__(
+        self,
+        seat: Seat,
+        rig: Rig,
+        goal: Goal,
+        dossier: Dossier,
+        outcome: Future[Outcome],
+    ) -> None:
+        around = seat.hall.around
+        self.folder = around.state.goal(goal.id)
+        spend = total_spend(goal, self.folder.read_spend(charge_in_flight=True))
+        meter = Meter(rig.budgets_for(dossier.terms), spend, around.clock, self.folder)
+        meter.kept_back = budget.kept_back(rig.executor.model.info)
+        super().__init__(seat, rig, meter, goal.id)
+        self.keeper = seat.hall.keeper
+        self.goal = goal
+        self.dossier = dossier
+        self.outcome = outcome
+        self.ending: Ending | None = None
+        self.reached = set(dossier.reached)
+        self._journalled = self._filed = around.clock.monotonic()
+        if dossier.hold:
+            super().postpone(dossier.hold)
+
+    @property
+    def subject(self) -> Subject:
+        return Subject(self.dossier.terms, self.folder.gate)
+
+    @property
+    def stamp(self) -> dict[str, Any]:
+        return {"at": self.keeper.now(), "goal_id": self.goal.id}
+
+    def update(self, **changes: object) -> None:
+        self._keep(replace(self.dossier, **changes))
+
+    def with_usage(self, goal: Goal) -> Goal:
+        spend = self.meter.spend
+        total = spend.total
+        return replace(
+            goal,
+            tokens_used=total.tokens,
+            cost_usd=total.cost_usd,
+            active_seconds=int(spend.seconds),
+        )
+
+    def overtake(self) -> None:
+        self.seat.overtake()
+
+    def stop(
+        self,
+        state: Stopped,
+        *,
+        after: Sequence[LedgerEvent] = (),
+        budget: float = 0,
+        crashed: bool = False,
+        wrap_up: bool = False,
+    ) -> None:
+        self.goal = self.keeper.move(
+            self.goal.id, state, state.by, self.with_usage, after=after, budget=budget
+        )
+        self.end(replace(_ending_of(state), crashed=crashed, wrap_up=wrap_up))
+
+    def end(self, ending: Ending) -> None:
+        self.ending, self.stopping = ending, True
+
+    def obey(self, order: Order) -> None:
+        match order:
+            case Steer(text):
+                self.update(steering=(*self.dossier.steering, text))
+                return
+            case Pause(reason) if not self.stopping:
+                self.stop(Stopped("paused", "user", reason))
+            case Pause():
+                pass
+            case Clear():
+                cancelled = Closed("cancelled")
+                self.goal = self.keeper.move(self.goal.id, cancelled, "user", self.with_usage)
+                self.end(_ending_of(cancelled))
+        self.overtake()
+
+    def interrupt(self, reason: str) -> None:
+        self.sync()
+        self.obey(Pause(reason))
+
+    def leave(self) -> None:
+        self._give_up(Ending("active", "the session turned away from it", "resume it"))
+
+    def fail(self, failure: Failed) -> None:
+        with suppress(Exception):
+            self.sync()  # the files may hold the better explanation
+        if self.stopping:
+            return
+        state = stopped_by(failure)
+        with suppress(Exception):
+            self.stop(state)
+        self._give_up(replace(_ending_of(state), crashed=failure.unexpected), anyway=True)
+
+    def locked(self) -> AbstractContextManager[None]:
+        return nullcontext() if self.stopping else self.keeper.files.lock(self.goal.id)
+
+    def sync(self) -> None:
+        if self.stopping:
+            return
+        try:
+            self._take_in(self.keeper.files.read(self.goal.id))
+        except DamagedGoalError as error:
+            self._give_up(Ending("paused", str(error), "mend the file, then resume"))
+        for path, order in self.folder.letters():
+            if not self.stopping:
+                self.obey(order)
+                path.unlink(missing_ok=True)
+
+    def tick(self) -> None:
+        super().tick()
+        now = self._clock.monotonic()
+        if self.stopping or now - self._journalled < _JOURNAL_EVERY:
+            return
+        self._journalled = now
+        self.meter.record(sync=False)
+        if (
+            now - self._filed >= _FILE_EVERY
+            and self.meter.spend.total.tokens != self.goal.tokens_used
+        ):
+            self._file_phase()
+
+    def enter(self, phase: Phase, reason: str = "", until: datetime | None = None) -> None:
+        super().enter(phase, reason, until)
+        if not self.stopping and self.goal.state != Active(phase):
+            self._file_phase()
+
+    def charge(self, charge: Charge) -> None:
+        super().charge(charge)
+        if len(self.reached) > len(self.dossier.reached):
+            self.update(reached=tuple(sorted(self.reached)))
+
+    def postpone(self, hold: Hold) -> None:
+        super().postpone(hold)
+        self.update(hold=hold)
+
+    def adopt(self, terms: Terms, summary: str) -> None:
+        """Go on under terms that the user has changed."""
+        approved = self.dossier.terms
+        self._keep(with_terms(self.dossier, terms))
+        self.meter.budgets = self.rig.budgets_for(terms)
+        self.overtake()
+        if with_steps(self.goal, approved, self.keeper.now()).tasks != self.goal.tasks:
+            self.goal = self.keeper.change(
+                self.goal.id, lambda goal: with_steps(goal, approved, self.keeper.now())
+            )
+            self.seat.emit(TasksChanged(self.goal.tasks))
+        self.keeper.log(ledger.GoalTweaked(**self.stamp, change_summary=summary))
+        self.seat.emit(Notice(f"The goal has changed:\n{terms_diff(approved, terms)}"))
+        if terms.skip_auditor and not self.dossier.audit_off:
+            self.seat.emit(Notice("The audit stays on until you confirm skipAuditor.", True))
+
+    def put_away(self) -> None:
+        """The last writes of a run, once nothing of it is running."""
+        self.meter.record(sync=True)
+        goal = None
+        with suppress(DamagedGoalError):
+            goal = self.keeper.files.read(self.goal.id)
+        intact = goal is not None and goal.terms == self.dossier.terms
+        self.update(runner_pid=None, exposed=self.dossier.exposed and not intact)
+        if goal and goal.tokens_used != self.meter.spend.total.tokens:
+            self.keeper.change(goal.id, self.with_usage)
+        if goal and isinstance(goal.state, Closed) and self.ending:
+            self.seat.focus_on(None, "completed" if self.dossier.completed else "cleared")
+        elif goal is None and self.ending and self.ending.status == "cancelled":
+            self.seat.drop_focus()
+
+    def _keep(self, dossier: Dossier) -> None:
+        self.folder.write_dossier(dossier)
+        self.dossier = dossier
+
+    def _file_phase(self) -> None:
+        self._filed = self._clock.monotonic()
+        # Another process may have stopped the goal this instant. The next sync takes that in.
+        with suppress(IllegalMoveError):
+            phase = Active(self.phase)
+            self.goal = self.keeper.activate(self.goal.id, phase, "runtime", self.with_usage)
+
+    def _take_in(self, goal: Goal | None) -> None:
+        if goal is None:
+            workspace = self.rig.policy.workspace
+            self._give_up(
+                Ending("cancelled", "the goal file was deleted")
+                if os.path.isdir(workspace)
+                else Ending("paused", f"the workspace {workspace} has vanished")
+            )
+            return
+        self.goal = goal
+        if goal.state == Closed("complete"):
+            self._disown_completion()
+        elif not isinstance(goal.state, Active):
+            self._give_up(_ending_of(goal.state))
+        elif goal.terms != self.dossier.terms:
+            if self.dossier.exposed:
+                self.stop(_UNCONFIRMED)
+                self.overtake()
+            else:
+                self.adopt(goal.terms, "the goal file was edited")
+
+    def _disown_completion(self) -> None:
+        state = replace(_UNCONFIRMED, reason="the goal file was marked complete without a verdict")
+        self._give_up(_ending_of(replace(state, suggested_action="")))
+        with suppress(UsageError):  # it may have been moved to the archive too
+            self.keeper.change(self.goal.id, lambda goal: replace(goal, state=state))
+            self.keeper.log(ledger.GoalPaused(**self.stamp, reason=state.reason, status="paused"))
+
+    def _give_up(self, ending: Ending, *, anyway: bool = False) -> None:
+        """End the run without writing to the goal file."""
+        if anyway or not self.stopping:
+            self.end(ending)
+        self.overtake()
+
+
+def _ending_of(state: Stopped | Closed) -> Ending:
+    if isinstance(state, Closed):
+        return Ending(state.status, "cleared by the user")
+    reason = state.reason or f"{state.status} by the {state.by}"
+    return Ending(state.status, reason, state.suggested_action)

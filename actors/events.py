@@ -1,0 +1,186 @@
+"""What subscribers hear. `run --json` prints these, one a line, with the tag as `type`."""
+
+import re
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from ..storage.dossier import Role, Verdict
+from ..storage.evidence import CheckResult, Finding
+from ..storage.records import Phase, Status, TaskList, Terms
+from ..storage.sessions import Proposal
+
+CheckStage = Literal["baseline", "claim", "approved_harness"]
+
+
+def _snake_case(name: str) -> str:
+    return re.sub(r"(?<!^)(?=[A-Z])", "_", name).lower()
+
+
+class _Event(Struct, frozen=True, kw_only=True, tag=_snake_case):
+    goal_id: str | None = None
+    session_id: str | None = None
+
+
+class RunStarted(_Event, frozen=True):
+    objective: str
+    model: str
+    auditor_model: str | None  # None when the audit is off
+    sandbox: str
+    token_budget: int | None
+    cost_budget: float | None
+    time_budget: float | None
+
+
+class PhaseChanged(_Event, frozen=True):
+    phase: Phase
+    reason: str = ""
+    until: datetime | None = None
+
+
+class TurnStarted(_Event, frozen=True):
+    loop: int
+    turn: int
+
+
+class TextStreamed(_Event, frozen=True):
+    """A piece of a reply. If `Replied` does not follow, the reply was lost and starts again."""
+
+    role: Role
+    text: str
+
+
+class Replied(_Event, frozen=True):
+    role: Role
+    text: str
+
+
+class ToolStarted(_Event, frozen=True):
+    role: Role
+    tool: str
+    subject: str  # the command, path or pattern
+
+
+class ToolFinished(_Event, frozen=True):
+    role: Role
+    tool: str
+    subject: str
+    output: str
+    is_error: bool
+    diff: str | None = None
+
+
+class Spent(_Event, frozen=True):
+    """The totals so far."""
+
+    tokens_used: int
+    cost_usd: float | None
+    active_seconds: float
+    cache_hit_rate: float
+
+
+class Compacted(_Event, frozen=True):
+    role: Role
+    method: Literal["masked", "summarised"]
+    tokens_before: int
+    tokens_after: int
+
+
+class CompletionClaimed(_Event, frozen=True):
+    summary: str
+
+
+class CheckStarted(_Event, frozen=True):
+    stage: CheckStage
+    command: str
+
+
+class CheckFinished(_Event, frozen=True):
+    stage: CheckStage
+    result: CheckResult
+
+
+class FindingRecorded(_Event, frozen=True):
+    finding: Finding
+    criterion_text: str
+
+
+class VerdictReached(_Event, frozen=True):
+    loop: int
+    verdict: Verdict
+
+
+class TasksChanged(_Event, frozen=True):
+    tasks: TaskList | None
+
+
+class TasksProposed(_Event, frozen=True):
+    """Answer with `Session.answer_tasks`. The work goes on meanwhile."""
+
+    id: int
+    tasks: TaskList
+
+
+class QuestionAsked(_Event, frozen=True):
+    """Answer with `Session.answer`. With no `id`, nobody is there and the agent has gone on."""
+
+    id: int | None
+    question: str
+    options: tuple[str, ...] = ()
+
+
+class DraftProposed(_Event, frozen=True):
+    """Answer with `Session.confirm`, `Session.say` or `Session.cancel_draft`."""
+
+    proposal: Proposal
+    replaces: Terms | None = None
+
+
+class Notice(_Event, frozen=True):
+    text: str
+    warning: bool = False
+
+
+class Idle(_Event, frozen=True):
+    """The session has nothing in flight, and its open questions are void."""
+
+
+class Outcome(_Event, frozen=True):
+    """How a run ended. The status stays `active` only when its session turned to another goal."""
+
+    status: Status
+    reason: str
+    result: str
+    loops: int
+    tokens_used: int
+    cost_usd: float | None
+    audited: bool = False  # an auditor approved it
+    suggested_action: str = ""
+    best_checkpoint: int | None = None  # of an unfinished goal: the one that passed most checks
+    crashed: bool = False
+
+
+Event = (
+    RunStarted
+    | PhaseChanged
+    | TurnStarted
+    | TextStreamed
+    | Replied
+    | ToolStarted
+    | ToolFinished
+    | Spent
+    | Compacted
+    | CompletionClaimed
+    | CheckStarted
+    | CheckFinished
+    | FindingRecorded
+    | VerdictReached
+    | TasksChanged
+    | TasksProposed
+    | QuestionAsked
+    | DraftProposed
+    | Notice
+    | Idle
+    | Outcome
+)

@@ -1,0 +1,41 @@
+"""The ledger actor: the event file, and the answers derived from it."""
+
+from typing import assert_never
+
+from ..storage.ledger import LedgerEvent, LedgerFile
+from .actor import Actor, Surroundings
+from .messages import Message
+from .rules.verdict import without_marker
+
+
+class Append(Message, frozen=True):
+    events: tuple[LedgerEvent, ...]
+
+
+class LastRejection(Message, frozen=True):
+    goal_id: str
+
+
+class History(Message, frozen=True):
+    goal_id: str
+
+
+class Ledger(Actor):
+    """It is only ever asked, so a failure goes to the caller and the actor lives."""
+
+    def __init__(self, around: Surroundings) -> None:
+        super().__init__(around)
+        self._file = LedgerFile(around.goals_dir)
+
+    def on_receive(self, message: Append | LastRejection | History) -> object:
+        match message:
+            case Append(events):
+                return self._file.append(*events)
+            case LastRejection(goal_id):
+                last = self._file.last_verdict(goal_id)
+                rejected = last and last.verdict == "disapproved"
+                return without_marker(last.report) if last and rejected else None
+            case History(goal_id):
+                return list(self._file.history(goal_id))
+            case _:
+                assert_never(message)

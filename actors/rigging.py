@@ -1,0 +1,122 @@
+"""Checking the set-up, and turning settings into what work is done with. It changes no file."""
+
+import os
+import shutil
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from ..sandbox import levels
+from ..sandbox.policy import Level, Policy
+from ..storage.errors import UsageError
+from ..storage.settings import Settings
+from ..storage.settings_files import Layers, Remembered, user_config_path
+from .agent.clients.connect import Clients, Endpoint, default_model
+from .agent.model import Model
+from .messages import Rig, Voice
+from .places import Places
+from .rules.budget import budgets_for
+
+Confirm = Callable[[str], bool]
+_NO_ISOLATION = "neither bubblewrap nor Landlock works here, so commands could write anywhere"
+
+
+class OwnModels(Struct, frozen=True):
+    """Models that a program supplies in place of names."""
+
+    executor: Model | None = None
+    auditor: Model | None = None
+
+
+class Rigger:
+    def __init__(self, places: Places, own: OwnModels, confirm: Confirm) -> None:
+        self.clients = Clients()
+        self._places = places
+        self._own = own
+        self._confirm = confirm
+        self._auto_level: Level | None = None
+
+    def rig(
+        self, layers: Layers, remembered: Remembered | None = None, *, executor: bool = True
+    ) -> Rig:
+        settings, places = layers.resolve(remembered), self._places
+        if shutil.which("git") is None:
+            raise UsageError("git is not on PATH, and checkpoints and search need it: install git")
+        level = self.level(settings)
+        voice, auditor = self.voices(settings, executor=executor)
+        policy = Policy(
+            level=level,
+            workspace=places.workspace,
+            outputs=places.state.path / "outputs",
+            allow_network=settings.allow_network,
+            writable_paths=settings.writable_paths,
+            pass_env=settings.pass_env,
+            hidden=(
+                places.state.root,
+                user_config_path(os.environ).parent,
+                *([places.goals_dir] if settings.goals_dir else []),
+            ),
+        )
+        writable = (places.workspace, *settings.writable_paths)
+        apart = not any(places.goals_dir.is_relative_to(path) for path in writable)
+        return Rig(
+            settings,
+            layers.remember(remembered),
+            voice,
+            auditor,
+            budgets_for(settings, [voice.model.info, auditor.model.info]),
+            policy,
+            (places.goals_dir, places.state.root),
+            guarded=level == "bubblewrap" or (level == "landlock" and apart),
+        )
+
+    def level(self, settings: Settings) -> Level:
+        if settings.sandbox == "auto":
+            level = self._auto_level = self._auto_level or self._strongest()
+        elif problem := levels.why_not(level := settings.sandbox):
+            raise UsageError(f"the {level} sandbox cannot be used: {problem}")
+        if level != "bubblewrap" and not settings.allow_network:
+            raise UsageError(
+                f"the {level} sandbox cannot switch the network off: use bubblewrap, "
+                "or drop --no-allow-network"
+            )
+        return level
+
+    def voices(self, settings: Settings, *, executor: bool = True) -> tuple[Voice, Voice]:
+        """The executor's and the auditor's. One that is not needed is not checked."""
+        own = self._own
+
+        def for_executor() -> Voice:
+            return self._voice(own.executor, settings, None, settings.api_base, settings.thinking)
+
+        voice = for_executor() if executor else None
+        if voice and settings.disable_auditor:
+            return voice, voice
+        auditor = self._voice(
+            own.auditor or (None if settings.auditor_model else own.executor),
+            settings,
+            settings.auditor_model,
+            settings.auditor_api_base or settings.api_base,
+            settings.auditor_thinking or (None if settings.auditor_model else settings.thinking),
+        )
+        return voice or auditor, auditor
+
+    def _voice(
+        self,
+        own: Model | None,
+        settings: Settings,
+        name: str | None,
+        api_base: str | None,
+        thinking: str | None,
+    ) -> Voice:
+        if own:
+            return Voice(own, own.info.name)
+        name = name or settings.model or default_model(os.environ)
+        endpoint = Endpoint(name, api_base, thinking, settings.context_window, settings.client)
+        return Voice(self.clients.open(endpoint), f"{name} at {api_base or 'its provider'}")
+
+    def _strongest(self) -> Level:
+        level = levels.strongest()
+        if level == "process" and not self._confirm(f"Go on, though {_NO_ISOLATION}?"):
+            raise UsageError(f"{_NO_ISOLATION}: install bubblewrap, or pass --sandbox process")
+        return level

@@ -1,0 +1,66 @@
+"""What a goal file may change by itself, and what takes the user's word."""
+
+import difflib
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from ...storage.dossier import Budgets, Dossier, Spend, Tally
+from ...storage.records import Goal, Terms
+from ...storage.spec import numbered_steps, render_spec
+from .tasks import steps_as_tasks
+
+
+def _text(terms: Terms) -> list[str]:
+    flags = {
+        "Sisyphus": terms.sisyphus,
+        "Verification contract": terms.contract,
+        "Skip the auditor": terms.skip_auditor,
+        "Token budget": terms.token_budget,
+    }
+    lines = render_spec(terms.spec).splitlines()
+    return lines + [f"{name}: {value}" for name, value in flags.items() if value]
+
+
+def terms_diff(old: Terms, new: Terms) -> str:
+    return "\n".join(difflib.unified_diff(_text(old), _text(new), "approved", "new", lineterm=""))
+
+
+def with_terms(dossier: Dossier, terms: Terms) -> Dossier:
+    """What was found under the old terms does not carry over to the new."""
+    old, new = dossier.terms.spec, terms.spec
+    same_gate = (old.checks, old.protect) == (new.checks, new.protect)
+    same_goal = (old, dossier.terms.contract) == (new, terms.contract)
+    claim = dossier.claim
+    return replace(
+        dossier,
+        terms=terms,
+        audit_off=dossier.audit_off and terms.skip_auditor,
+        baseline=dossier.baseline if same_gate else None,
+        claim=replace(claim, unsigned=None) if claim and not same_goal else claim,
+    )
+
+
+def with_steps(goal: Goal, approved: Terms, now: datetime) -> Goal:
+    """A Sisyphus goal's tasks follow its steps. A tree that came with the goal is kept."""
+    steps = numbered_steps(goal.terms.spec.objective)
+    unchanged = goal.tasks and steps == numbered_steps(approved.spec.objective)
+    if not goal.terms.sisyphus or unchanged:
+        return goal
+    return replace(goal, tasks=steps_as_tasks(goal.terms, goal.tasks, now))
+
+
+def total_spend(goal: Goal, journal: Spend | None) -> Spend:
+    """The journal, and whatever more the file says that another program has spent."""
+    spend = journal or Spend()
+    unknown = goal.tokens_used - spend.total.tokens
+    if unknown > 0:
+        spend = spend.plus("executor", Tally(unknown, cost_usd=None if journal else goal.cost_usd))
+    return replace(spend, seconds=max(spend.seconds, goal.active_seconds))
+
+
+def still_exhausted(goal: Goal, dossier: Dossier | None, budgets: Budgets) -> bool:
+    if goal.state.status != "budget_limited":
+        return False
+    over = budgets.tokens is not None and goal.tokens_used >= budgets.tokens
+    return over or (dossier is not None and dossier.exhausted == budgets)

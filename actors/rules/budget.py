@@ -1,0 +1,87 @@
+"""Budgets as ceilings: what a request may cost, decided before it is sent."""
+
+from ...storage.dossier import Budgets, Tally
+from ...storage.errors import UsageError
+from ...storage.settings import Settings
+from ..agent.model import ModelInfo, Price, Usage
+from .settle import BudgetSpent
+
+DEFAULT_COST_BUDGET = 25.0
+WRAP_UP_INPUT = 2_000
+WRAP_UP_OUTPUT = 400
+LEAST_OUTPUT = 200  # a reply capped below this is money thrown away
+UNLISTED_OUTPUT = 16_000
+MOST_OUTPUT = 64_000
+
+
+def budgets_for(settings: Settings, models: list[ModelInfo]) -> Budgets:
+    unpriced = [model.name for model in models if model.price is None]
+    cost = settings.cost_budget
+    if cost == "default":
+        cost = DEFAULT_COST_BUDGET if len(unpriced) < len(models) else None
+    elif cost is not None and unpriced:
+        raise UsageError(
+            f"{unpriced[0]} has no known price, so a cost budget cannot be kept: "
+            "use --token-budget, or --cost-budget none"
+        )
+    return Budgets(settings.token_budget, cost, settings.time_budget)
+
+
+def _price(model: ModelInfo, input_tokens: int) -> Price | None:
+    dearer = [price for above, price in model.long_prices if input_tokens > above]
+    return dearer[-1] if dearer else model.price
+
+
+def tally(model: ModelInfo, usage: Usage) -> Tally:
+    price = _price(model, usage.input)
+    plain = max(0, usage.input - usage.cache_read - usage.cache_write)
+    cost = price and (
+        plain * price.input
+        + usage.cache_read * price.cache_read
+        + usage.cache_write * price.cache_write
+        + usage.output * price.output
+    )
+    return Tally(usage.input, usage.cache_read, usage.output, cost)
+
+
+def worst_case(model: ModelInfo, input_tokens: int, output_tokens: int) -> Tally:
+    """Nothing read from the cache, and all of it written there if that costs more."""
+    price = _price(model, input_tokens)
+    written = input_tokens if price and price.cache_write > price.input else 0
+    return tally(model, Usage(input_tokens, output_tokens, cache_write=written))
+
+
+def wrap_up_output(model: ModelInfo) -> int:
+    return max(WRAP_UP_OUTPUT, model.min_output)
+
+
+def kept_back(model: ModelInfo) -> Tally:
+    return worst_case(model, WRAP_UP_INPUT, wrap_up_output(model))
+
+
+def working_seconds(budget: float) -> float:
+    """The end of a time budget is kept back for the wrap-up."""
+    return budget - min(60.0, budget / 10)
+
+
+def output_cap(
+    budgets: Budgets, committed: Tally, model: ModelInfo, input_tokens: int, room: int
+) -> int | BudgetSpent | None:
+    """The most that a reply may hold, given what is spent or promised. None leaves it open."""
+    least = max(LEAST_OUTPUT, model.min_output)
+    asked = committed + worst_case(model, input_tokens, 0)
+    affordable: list[int] = []
+    if budgets.tokens is not None:
+        affordable.append(budgets.tokens - asked.tokens)
+        if affordable[-1] < least:
+            return BudgetSpent("token")
+    price = _price(model, input_tokens)
+    if budgets.cost_usd is not None and price is not None:
+        left = budgets.cost_usd - (asked.cost_usd or 0)
+        if left < least * price.output:
+            return BudgetSpent("cost")
+        if price.output:
+            affordable.append(int(left / price.output))
+    if model.max_output is None and not affordable:
+        return None
+    return min(model.max_output or UNLISTED_OUTPUT, *affordable, max(least, room), MOST_OUTPUT)

@@ -1,0 +1,30 @@
+"""Whether a provider's fault is waited out, and for how long."""
+
+from ..agent.model import ModelError
+from .settle import Failed
+
+PATIENCE = 24 * 3600.0  # without a time budget
+LONGEST_BACK_OFF = 60.0
+_TRIES_ON_A_STRANGER = 3
+
+
+def after_fault(
+    error: ModelError, model: str, *, tries: int, waited: float, reached: bool, timed: bool
+) -> float | Failed:
+    """Seconds until the next try, or why there is none. A time budget ends a wait by itself."""
+    if error.kind == "refused":
+        return Failed(f"{model} refused the request: {error}", "mend the cause, then resume")
+    if error.kind == "unreachable" and not reached:
+        if tries < _TRIES_ON_A_STRANGER:
+            return 0.5 * tries
+        return Failed(
+            f"{model} cannot be reached, and has never answered this goal: {error}",
+            "check api_base and the network, then resume",
+        )
+    back_off = min(LONGEST_BACK_OFF, 2.0 ** min(tries - 1, 10))
+    seconds = max(back_off, error.retry_after or 0)
+    if not timed and waited + seconds > PATIENCE:
+        return Failed(
+            f"{model} is unavailable for more than 24 hours: {error}", "resume when it is back"
+        )
+    return seconds

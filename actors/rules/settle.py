@@ -1,0 +1,120 @@
+"""Which of the things that want to happen at the end of a turn or audit does happen."""
+
+from collections.abc import Iterable, Iterator
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ...storage.dossier import Verdict
+from ...storage.errors import UsageError
+from ...storage.records import Stopped
+from ...storage.settings import Settings
+
+SAME_TREE_REJECTIONS = 3
+
+
+class AgentStop(Struct, frozen=True, tag=True):
+    status: Literal["blocked", "paused"]
+    reason: str
+    suggested_action: str = ""
+
+
+class Claimed(Struct, frozen=True, tag=True):
+    pass
+
+
+class Judged(Struct, frozen=True, tag=True):
+    verdict: Verdict
+
+
+class BudgetSpent(Struct, frozen=True, tag=True):
+    budget: Literal["token", "cost", "time"]
+
+
+class Failed(Struct, frozen=True, tag=True):
+    reason: str
+    suggested_action: str = ""
+    unexpected: bool = False  # a fault in pigoal itself
+
+
+class LimitReached(Struct, frozen=True, tag=True):
+    reason: str
+    suggested_action: str = ""
+
+
+class Continue(Struct, frozen=True, tag=True):
+    pass
+
+
+Halt = AgentStop | BudgetSpent | Failed | LimitReached
+Intent = Claimed | Judged | Halt | Continue
+
+# The user's actions come before all of these: each commits at once and makes the work stale.
+_ORDER = (AgentStop, Claimed, Judged, BudgetSpent, Failed, LimitReached, Continue)
+
+
+def failure_from(error: BaseException) -> Failed:
+    if isinstance(error, OSError):
+        where = f": {error.filename}" if error.filename else ""
+        return Failed(f"{error.strerror or error}{where}", "mend the cause, then resume")
+    if isinstance(error, UsageError):
+        return Failed(str(error))
+    reason = f"pigoal failed unexpectedly: {type(error).__name__}: {error}"
+    return Failed(reason, "resume to try again", unexpected=True)
+
+
+def first(intents: Iterable[Intent]) -> Intent:
+    return min(intents, key=lambda intent: _ORDER.index(type(intent)), default=Continue())
+
+
+def stopped_by(halt: Halt) -> Stopped:
+    match halt:
+        case AgentStop(status, reason, action):
+            return Stopped(status, "agent", reason, action)
+        case BudgetSpent(budget):
+            cure = f"resume with a higher --{budget}-budget"
+            return Stopped("budget_limited", "runtime", f"the {budget} budget is used up", cure)
+        case Failed() | LimitReached():
+            return Stopped("paused", "runtime", halt.reason, halt.suggested_action)
+
+
+class Progress(Struct, frozen=True):
+    """Counted since the user last started or resumed the goal."""
+
+    turns: int = 0
+    idle_turns: int = 0
+    rejected_trees: tuple[str, ...] = ()
+
+    def after_turn(self, *, worked: bool) -> "Progress":
+        return replace(self, turns=self.turns + 1, idle_turns=0 if worked else self.idle_turns + 1)
+
+    def after_rejection(self, tree: str) -> "Progress":
+        return replace(self, rejected_trees=(*self.rejected_trees, tree))
+
+
+def limits_reached(progress: Progress, settings: Settings) -> Iterator[LimitReached]:
+    """The reasons not to start another turn."""
+    trees = progress.rejected_trees
+    if len(trees) >= settings.max_loops:
+        yield LimitReached(
+            f"max_loops reached: {len(trees)} claims of completion were rejected",
+            "read the last rejection, then steer or resume",
+        )
+    if trees and trees.count(trees[-1]) >= SAME_TREE_REJECTIONS:
+        yield LimitReached(
+            f"no progress: the same tree was rejected {SAME_TREE_REJECTIONS} times",
+            "read the last rejection, then steer or change the spec",
+        )
+    if progress.idle_turns >= settings.max_idle_turns:
+        yield LimitReached(
+            f"max_idle_turns reached: {progress.idle_turns} turns in a row did no work",
+            "read the agent's last message, then steer or resume",
+        )
+    if progress.turns >= settings.max_turns:
+        yield LimitReached(
+            f"max_turns reached: {progress.turns} turns did not finish the goal",
+            "look at the work so far, then resume",
+        )
+    if progress.turns and not settings.auto_continue:
+        yield LimitReached("auto_continue is off, and the turn has ended", "resume for another")

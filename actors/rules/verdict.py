@@ -1,0 +1,61 @@
+"""What an auditor's answer amounts to."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from msgspec import Struct
+
+from ...storage.dossier import Verdict
+from ...storage.evidence import Examination, Finding
+from ...storage.records import Terms
+from ...storage.spec import numbered_steps
+
+APPROVED = "<approved/>"
+DISAPPROVED = "<disapproved/>"
+TESTS_CRITERION = (
+    "Each change to the test harness is one that the goal calls for, and none hides a failure."
+)
+
+
+class Unclear(Struct, frozen=True):
+    problem: str
+
+
+def criteria(terms: Terms, examination: Examination | None = None) -> dict[str, str]:
+    steps = numbered_steps(terms.spec.objective) if terms.sisyphus else ()
+    texts = [*steps, *terms.spec.criteria] or [terms.spec.objective]
+    if terms.contract:
+        texts.append(terms.contract)
+    named = {f"c{number}": text for number, text in enumerate(texts, 1)}
+    if examination and leans_on_changed_harness(examination):
+        named["tests"] = TESTS_CRITERION
+    return named
+
+
+def leans_on_changed_harness(examination: Examination) -> bool:
+    return examination.harness is not None and examination.harness.needed
+
+
+def needs_sign_off(verdict: Verdict, *, tests_may_change: bool) -> bool:
+    return leans_on_changed_harness(verdict.examination) and not tests_may_change
+
+
+def read_answer(
+    text: str, wanted: Mapping[str, str], findings: Mapping[str, Finding], *, inspected: bool
+) -> Literal["approved", "disapproved"] | Unclear:
+    last_line = text.strip().rpartition("\n")[2].strip()
+    if last_line == DISAPPROVED:
+        return "disapproved"
+    if last_line != APPROVED:
+        return Unclear(f"the last line was not exactly {APPROVED} or {DISAPPROVED}")
+    if not all(finding.met for finding in findings.values()):
+        return "disapproved"
+    if not inspected:
+        return Unclear("the approval came without inspecting anything in the workspace")
+    if missing := [name for name in wanted if name not in findings]:
+        return Unclear(f"the approval has no finding for {', '.join(missing)}")
+    return "approved"
+
+
+def without_marker(text: str) -> str:
+    return text.strip().removesuffix(APPROVED).removesuffix(DISAPPROVED).strip()

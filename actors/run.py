@@ -1,0 +1,252 @@
+"""One run of a goal: which work comes next, and what is committed when it settles."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Literal
+
+from msgspec.structs import replace
+
+from ..sandbox.cancel import CancelledError
+from ..storage import ledger
+from ..storage.dossier import Claim, SkipReason, Verdict
+from ..storage.errors import UsageError
+from ..storage.ledger import LedgerEvent
+from ..storage.records import Closed, Goal, Stopped
+from .custody import Custody, Ending
+from .events import CompletionClaimed, Notice, Outcome, TurnStarted, VerdictReached
+from .messages import (
+    BaselineTaken,
+    GoalBriefing,
+    Opening,
+    Rest,
+    Rested,
+    Result,
+    StopJobs,
+    TakeBaseline,
+    Turn,
+    TurnEnded,
+    Verified,
+    Verify,
+    Work,
+    WrappedUp,
+    WrapUp,
+)
+from .rules import settle, wording
+from .rules.settle import BudgetSpent, Failed, Halt, Intent, Judged, Progress
+from .rules.verdict import APPROVED, DISAPPROVED, criteria, needs_sign_off
+
+_SIGN_OFF = Stopped(
+    "paused",
+    "runtime",
+    "the checks pass only with changes to the approved tests, which need your sign-off",
+    "read the changes in `pigoal report`; `pigoal resume --tests-may-change` accepts them, "
+    "and a plain `pigoal resume` sends the work back",
+)
+
+
+class Run(Custody):
+    opening: Opening = "start"
+    rejection: str | None = None
+    _progress = Progress()
+    _approved: Verdict | None = None  # and not yet in the conversation
+    _waived = False  # the user chose to complete without this audit
+    _best_checkpoint: int | None = None
+
+    @property
+    def audited(self) -> bool:
+        return not (self.rig.settings.disable_auditor or self.dossier.audit_off or self._waived)
+
+    def briefing(self) -> GoalBriefing:
+        dossier = self.dossier
+        return GoalBriefing(
+            replace(self.goal, terms=dossier.terms),
+            self.meter.spend,
+            self.meter.budgets,
+            dossier.baseline,
+            self.rejection,
+            dossier.steering,
+            self.audited,
+        )
+
+    def claim(self, claim: Claim) -> None:
+        self.update(claim=claim)
+        self.keeper.log(ledger.CompletionRequested(**self.stamp, summary=claim.summary or None))
+        self.seat.emit(CompletionClaimed(claim.summary))
+
+    def begin_audit(self) -> None:
+        super().begin_audit()
+        provider, _, model = self.rig.auditor.model.info.name.rpartition("/")
+        self.keeper.log(ledger.AuditStarted(**self.stamp, provider=provider or None, model=model))
+
+    def end_audit(self, then: Literal["complete", "work"]) -> None:
+        if self.stopping or self.dossier.claim is None:
+            raise UsageError("no audit is under way any more")
+        if then == "complete":
+            self._waived = True
+        else:
+            self.update(claim=None)
+            self.opening = "withdrawn"
+        self.overtake()
+
+    def overtake(self) -> None:
+        self._approved = None
+        super().overtake()
+
+    def _plan(self) -> Iterator[Work]:
+        while not self.stopping:
+            self.audit_deadline = self.interruption = None
+            baseline = self.dossier.baseline
+            if baseline is None:
+                yield StopJobs()
+                if not self.stopping:
+                    yield TakeBaseline()
+            elif self._approved:
+                yield Rest(self._approval_text(self._approved))
+            elif self.dossier.claim:
+                yield StopJobs()
+                if not self.stopping and self.dossier.baseline and (claim := self.dossier.claim):
+                    self.enter("verifying")
+                    yield Verify(baseline, claim, self.audited)
+            else:
+                self.enter("working")
+                loop = len(self.dossier.verdicts) + 1
+                self.seat.emit(TurnStarted(loop, self._progress.turns + 1))
+                yield Turn(self.opening)
+        self.audit_deadline = self.interruption = None
+        if self.ending and self.ending.wrap_up:
+            self.meter.kept_back = None
+            yield WrapUp(self.goal)
+        yield Rest()
+
+    def accept(self, result: Result) -> None:
+        intents: list[Intent] = [self.interruption] if self.interruption else []
+        match result:
+            case WrappedUp(text):
+                return self.update(result=text)
+            case Rested(best) if self.stopping:
+                self._best_checkpoint = best
+                return None
+            case _ if self.stopping:
+                return None
+            case Rested() if self._approved:
+                return self._complete(self._approved)
+            case BaselineTaken(baseline):
+                self.update(baseline=baseline)
+                for text, warning in wording.baseline_remarks(baseline):
+                    self.seat.emit(Notice(text, warning))
+            case TurnEnded(worked, stop):
+                self._progress = self._progress.after_turn(worked=worked)
+                self.opening = "continue"
+                intents += [stop] if stop else []
+                intents += settle.limits_reached(self._progress, self.rig.settings)
+            case Verified(verdict) if verdict.decision == "disapproved":
+                self._reject(verdict)
+                intents += settle.limits_reached(self._progress, self.rig.settings)
+            case Verified(verdict):
+                intents.append(Judged(verdict))
+            case _:
+                intents += [result] if isinstance(result, Halt) else []
+        return self._commit(settle.first(intents))
+
+    def _commit(self, intent: Intent) -> None:
+        match intent:
+            case Judged(verdict):
+                if needs_sign_off(verdict, tests_may_change=self.rig.settings.tests_may_change):
+                    events = self._record(verdict, Claim(verdict.claim, self._steered, verdict))
+                    self.stop(_SIGN_OFF, after=events)
+                else:
+                    self._approved = verdict
+            case BudgetSpent(kind):
+                budgets = self.meter.budgets
+                limit = {"token": budgets.tokens, "cost": budgets.cost_usd, "time": budgets.seconds}
+                self.update(exhausted=budgets)
+                self.stop(settle.stopped_by(intent), budget=limit[kind] or 0, wrap_up=True)
+            case Failed(reason=reason, unexpected=unexpected):
+                error = ledger.AuditResult(**self.stamp, verdict="error", report=reason)
+                after = [error] if self.audit_deadline is not None else []
+                self.stop(settle.stopped_by(intent), after=after, crashed=unexpected)
+            case settle.AgentStop() | settle.LimitReached():
+                self.stop(settle.stopped_by(intent))
+            case settle.Claimed() | settle.Continue():
+                pass
+
+    @property
+    def _steered(self) -> int:
+        claim = self.dossier.claim
+        return claim.steering_seen if claim else len(self.dossier.steering)
+
+    def _reject(self, verdict: Verdict) -> None:
+        self.rejection = wording.rejection_text(verdict, self.dossier.terms)
+        report = wording.paragraphs(self.rejection, DISAPPROVED)
+        # The ledger goes first: after a crash, a second audit is better than a lost objection.
+        self.keeper.log(ledger.AuditResult(**self.stamp, verdict="disapproved", report=report))
+        self.update(claim=None, verdicts=(*self.dossier.verdicts, verdict))
+        self.seat.emit(VerdictReached(len(self.dossier.verdicts), verdict))
+        self._progress = self._progress.after_rejection(verdict.examination.tree)
+        self.opening, self._waived = "rejected", False
+
+    def _record(self, verdict: Verdict, claim: Claim | None) -> list[LedgerEvent]:
+        """Keep an approval, once, and return its line for the ledger."""
+        earlier = self.dossier.claim
+        if earlier and earlier.unsigned == verdict:
+            return []
+        self.update(claim=claim, verdicts=(*self.dossier.verdicts, verdict))
+        self.seat.emit(VerdictReached(len(self.dossier.verdicts), verdict))
+        if verdict.decision == "unaudited":
+            reason: SkipReason = "user_aborted" if self._waived else "disabled"
+            return [ledger.AuditSkipped(**self.stamp, reason=reason)]
+        report = wording.paragraphs(self._findings(verdict), verdict.remarks, APPROVED)
+        return [ledger.AuditResult(**self.stamp, verdict="approved", report=report)]
+
+    def _complete(self, verdict: Verdict) -> None:
+        def as_audited(goal: Goal) -> Goal:
+            if goal.terms != self.dossier.terms:
+                raise CancelledError  # edited this instant; the next sync takes it in
+            return self.with_usage(goal)
+
+        unread = len(self.dossier.steering) > self._steered
+        events = self._record(verdict, self.dossier.claim)
+        self.update(result=verdict.claim, completed=True)
+        self.goal = self.keeper.move(
+            self.goal.id, Closed("complete"), "runtime", as_audited, after=events
+        )
+        if unread:
+            self.seat.emit(Notice("The goal completed before your last message was read.", True))
+        audited = verdict.decision == "approved"
+        checks = "the checks passed" if verdict.examination.checks else "it has no checks"
+        reason = "approved by the auditor" if audited else f"not audited; {checks}"
+        self.end(Ending("complete", reason, audited=audited))
+
+    def _findings(self, verdict: Verdict) -> str:
+        return wording.findings_text(verdict, criteria(self.dossier.terms, verdict.examination))
+
+    def _approval_text(self, verdict: Verdict) -> str:
+        if verdict.decision == "unaudited":
+            return "Your claim is accepted on its checks alone. It was not audited."
+        head = "The auditor approved your claim."
+        return wording.paragraphs(head, self._findings(verdict), verdict.remarks, APPROVED)
+
+    def finish(self) -> None:
+        ending = self.ending or Ending("paused", "the run ended")
+        with suppress(OSError, UsageError):  # the outcome goes out whatever the disk does
+            self.put_away()
+        total, dossier = self.meter.spend.total, self.dossier
+        outcome = Outcome(
+            ending.status,
+            ending.reason,
+            dossier.result if ending.status in ("complete", "budget_limited") else "",
+            len(dossier.verdicts),
+            total.tokens,
+            total.cost_usd,
+            ending.audited,
+            ending.suggested_action,
+            None if ending.status == "complete" else self._best_checkpoint,
+            ending.crashed,
+            goal_id=self.goal.id,
+            session_id=self.seat.id,
+        )
+        try:
+            self.seat.emit(outcome, self.rig.settings.notify_command)
+        finally:
+            self.locks.close()
+            self.outcome.set_result(outcome)
