@@ -2,6 +2,7 @@
 
 from ..storage.errors import UsageError
 from ..storage.records import GoalSpec
+from ..storage.spec import parse_spec, read_spec_file, render_spec
 from . import events
 from .agent.model import ModelError
 from .agent.scripted import Call, Say, ScriptedModel
@@ -25,4 +26,7 @@ __all__ = [
     "Session",
     "UsageError",
     "events",
+    "parse_spec",
+    "read_spec_file",
+    "render_spec",
 ]

@@ -60,7 +60,7 @@ def read_spec_file(path: Path) -> GoalSpec:
     return spec
 
 
-def parse_spec(text: str, source: str, first_line: int = 1) -> GoalSpec:
+def parse_spec(text: str, source: str = "the spec", first_line: int = 1) -> GoalSpec:
     """`source` and `first_line` say where the text stands, for messages."""
     text = text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n").rstrip()
     if len(text) > MAX_SPEC:

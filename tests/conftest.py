@@ -1,4 +1,42 @@
+import os
+
+import pytest
 from hypothesis import settings
+
+from pigoal.sandbox.levels import strongest
+from support.cli import Project
+from support.model_server import ModelServer
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def no_settings_of_the_developer(monkeypatch, tmp_path_factory):
+    """A Runtime in this process reads no real settings, and writes to no real state folder."""
+    for name in [name for name in os.environ if name.startswith("PIGOAL_")]:
+        monkeypatch.delenv(name)
+    folder = tmp_path_factory.mktemp("xdg")
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(folder / "config"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(folder / "state"))
+
+
+@pytest.fixture(scope="session")
+def best_level():
+    """Named where a test passes it, since `auto` refuses to fall back to `process` unasked."""
+    return strongest()
+
+
+@pytest.fixture
+def server():
+    with ModelServer() as server:
+        yield server
+
+
+@pytest.fixture
+def project(tmp_path, server, best_level):
+    """The executor's script is "worker", and the auditor's is "judge"."""
+    project = Project(tmp_path, server)
+    project.env["PIGOAL_SANDBOX"] = best_level
+    yield project
+    project.close()
