@@ -1,6 +1,5 @@
 """The pool's answers to the agent's goal tools. A refusal is a short reason for the model."""
 
-import secrets
 from concurrent.futures import Future
 
 from msgspec.structs import replace
@@ -30,6 +29,8 @@ from .rules.wording import task_lines
 from .run import Run
 from .seat import OpenPlan, OpenQuestion, Seat
 
+OFFER = "offer"  # the id of a draft that came from `create_goal`, and not from the user
+
 _SHOWN = "The user now sees it, and will confirm it, answer or cancel. Your turn ends here."
 _NOBODY = (
     "Nobody is there to answer. The question is recorded for the user's report, so do not ask it "
@@ -46,7 +47,7 @@ def answer(activity: Activity, petition: ToolPetition) -> ToolResult | Future[st
             case ProposeDraft(spec, plan), _:
                 return _propose_draft(activity, spec, plan)
             case ProposeGoal(proposal), _:
-                draft = Draft(secrets.token_hex(4), proposal.terms.sisyphus)
+                draft = Draft(OFFER, proposal.terms.sisyphus)
                 return _propose(activity.seat, draft, proposal, None)
             case ClaimCompletion(claim), Run() as run:
                 return _claim(run, claim)
@@ -89,10 +90,12 @@ def _plant(activity: Activity, plan: tuple[PlannedTask, ...], *, block: bool) ->
 def _propose_draft(activity: Activity, spec: GoalSpec, plan: tuple[PlannedTask, ...]) -> ToolResult:
     seat = activity.seat
     draft = seat.standing.draft
-    if draft is None:
+    if draft is None or draft.id == OFFER:
         raise TaskError("only the user starts a draft, with /goal.")
     current = seat.hall.keeper.read(draft.tweaks).terms if draft.tweaks else None
     terms = replace(current, spec=spec) if current else Terms(spec, draft.sisyphus)
+    if draft.proposal:  # the user may have switched the audit, which is not the model's to undo
+        terms = replace(terms, skip_auditor=draft.proposal.terms.skip_auditor)
     planned = plan and not terms.sisyphus and not activity.rig.settings.disable_tasks
     tree = _plant(activity, plan, block=False) if planned else None
     return _propose(seat, draft, Proposal(terms, tree), current)

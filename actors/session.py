@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import secrets
 from concurrent.futures import Future
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from msgspec.structs import replace
@@ -12,12 +13,16 @@ from ..storage.conversation import Message
 from ..storage.errors import UsageError, quoted
 from ..storage.records import Closed, Goal, GoalSpec, Terms
 from ..storage.sessions import Draft, Proposal, SessionLog, new_session_id
+from ..storage.spec import check_spec
 from . import commands
 from .commands import SessionState
+from .events import DraftProposed
 from .office import Office, checked_text
+from .rules.tasks import check_steps
 
 if TYPE_CHECKING:
     from .futures import GoalFuture
+    from .session_commands import Heard
 
 _PATIENCE = 60.0
 
@@ -52,11 +57,17 @@ class Session:
         """Load the model's client, which can take seconds, ahead of the first message."""
         self._office.rigger.voices(self._office.layers.resolve())
 
+    def history_file(self) -> Path:
+        """A private file for the lines that the user has typed in this workspace."""
+        path = self._office.places.state.path / "history"
+        path.touch(0o600)
+        return path
+
     # Talking
 
-    def say(self, text: str) -> None:
+    def say(self, text: str) -> Heard:
         """Steer the running goal, go on with the draft, or else chat."""
-        self._say(checked_text(text, "the message"))
+        return self._say(checked_text(text, "the message"))
 
     def answer(self, question_id: int, text: str) -> bool:
         """False if the question is void."""
@@ -78,22 +89,42 @@ class Session:
             raise UsageError(f"goal {goal.id} is running in another session: pause it first")
         self._begin_draft(Draft(secrets.token_hex(4), goal.terms.sisyphus, goal.id), seed)
 
-    def confirm(self, spec: GoalSpec | None = None, *, audit: bool | None = None) -> GoalFuture:
-        """Approve the proposed draft, as it is or with an edited spec, and start work on it."""
+    def proposed(self) -> DraftProposed | None:
+        """The latest proposal, until it is confirmed or its draft is dropped."""
         draft = self.state().draft
         if draft is None or draft.proposal is None:
-            raise UsageError("no draft has been proposed: start one with /goal")
-        terms = draft.proposal.terms
-        skip = terms.skip_auditor if audit is None else not audit
-        terms = replace(terms, spec=spec or terms.spec, skip_auditor=skip)
-        rig, proposal = self._office.prepare(replace(draft.proposal, terms=terms))
+            return None
+        replaces = self._office.reader.find(draft.tweaks).terms if draft.tweaks else None
+        return DraftProposed(draft.proposal, replaces, goal_id=draft.tweaks, session_id=self.id)
+
+    def revise(self, spec: GoalSpec | None = None, *, audit: bool | None = None) -> None:
+        """Change the proposal, without approving it. The model is told of an edited spec."""
+        draft, proposal = self._revised(spec, audit)
+        check_spec(proposal.terms.spec)
+        check_steps(proposal.terms)
+        self._wait(commands.Vacate())
+        self._send(commands.SetDraft(replace(draft, proposal=proposal)))
+
+    def confirm(self, spec: GoalSpec | None = None, *, audit: bool | None = None) -> GoalFuture:
+        """Approve the proposed draft, as it is or with an edited spec, and start work on it."""
+        draft, proposal = self._revised(spec, audit)
+        rig, creation = self._office.prepare(proposal)
         self._wait(commands.Vacate())
         if draft.tweaks is None:
-            return self._office.start(self.id, rig, proposal)
-        self._office.ask(commands.Tweak(draft.tweaks, proposal))
+            return self._office.start(self.id, rig, creation)
+        self._office.ask(commands.Tweak(draft.tweaks, creation.proposal))
         self._send(commands.SetDraft(None))
         goal = self._office.reader.find(draft.tweaks)
         return self._office.start(self.id, *self._office.prepare_again(goal, "tweak"))
+
+    def decline(self) -> bool:
+        """Say "not yet". True if the draft stays open; a goal that the agent offered is dropped."""
+        from .clerk import OFFER
+
+        draft = self.state().draft
+        if draft and draft.id == OFFER:
+            self.cancel_draft()
+        return self.state().draft is not None
 
     def cancel_draft(self) -> bool:
         """False if there was none."""
@@ -107,9 +138,9 @@ class Session:
 
     def submit(self, spec: GoalSpec, *, sisyphus: bool = False) -> GoalFuture:
         """Create a goal without drafting, focus it and start work."""
-        rig, proposal = self._office.prepare(Proposal(Terms(spec, sisyphus)))
+        rig, creation = self._office.prepare(Proposal(Terms(spec, sisyphus)))
         self._wait(commands.Interrupt("the session turned to another goal"))
-        return self._office.start(self.id, rig, proposal)
+        return self._office.start(self.id, rig, creation)
 
     def focus(self, goal_id: str | None) -> None:
         """Turn to an open goal, or to none. Work in flight ends, and no goal is changed."""
@@ -173,12 +204,22 @@ class Session:
         over: Future[None] = self._send(command)
         over.result(_PATIENCE)
 
-    def _say(self, text: str) -> None:
-        while not self._send(commands.Chat(text)):
+    def _say(self, text: str) -> Heard:
+        while not (heard := self._send(commands.Chat(text))):
             rig = self._office.rigger.rig(self._office.layers)
-            if self._send(commands.Chat(text, rig)):
-                return
+            if heard := self._send(commands.Chat(text, rig)):
+                break
             self._wait(commands.Interrupt())  # it is stopping already
+        return heard
+
+    def _revised(self, spec: GoalSpec | None, audit: bool | None) -> tuple[Draft, Proposal]:
+        draft = self.state().draft
+        if draft is None or draft.proposal is None:
+            raise UsageError("no draft has been proposed: start one with /goal")
+        terms = draft.proposal.terms
+        skip = terms.skip_auditor if audit is None else not audit
+        terms = replace(terms, spec=spec or terms.spec, skip_auditor=skip)
+        return draft, replace(draft.proposal, terms=terms)
 
     def _begin_draft(self, draft: Draft, seed: str) -> None:
         seed = checked_text(seed, "the request") if seed.strip() else ""

@@ -1,17 +1,21 @@
 """What the pool does when the user speaks to one session."""
 
 from concurrent.futures import Future
-
-from msgspec.structs import replace
+from typing import Literal
 
 from ..storage.conversation import UserMessage
 from ..storage.dossier import Steer
 from ..storage.errors import UsageError
+from ..storage.sessions import Draft
+from ..storage.spec import render_spec
 from . import clerk, commands
 from .activity import Chatting
 from .commands import SessionCommand, SessionState
 from .run import Run
 from .seat import Seat
+
+# What a message did: steered the goal, joined the reply under way, or began a reply.
+Heard = Literal["steered", "joined", "began"]
 
 
 def perform(seat: Seat, command: SessionCommand) -> object:
@@ -47,27 +51,36 @@ def perform(seat: Seat, command: SessionCommand) -> object:
         case commands.Focus(goal_id) if activity is None:
             return seat.focus_on(goal_id, "selected" if goal_id else "unfocused")
         case commands.SetDraft(draft) if activity is None:
-            return seat.set_draft(draft)
+            return _set_draft(seat, draft)
         case _:
             raise UsageError("this session is busy: pause its work first")
 
 
-def _chat(seat: Seat, chat: commands.Chat) -> bool:
+def _chat(seat: Seat, chat: commands.Chat) -> Heard | None:
     activity = seat.activity
-    if activity and activity.stopping:
-        return False
+    if activity.stopping if activity else chat.rig is None:
+        return None
     if isinstance(activity, Run):
         activity.obey(Steer(chat.text))
-        return True
-    if activity is None and chat.rig is None:
-        return False
+        return "steered"
     if chat.text:
         seat.notes.append(UserMessage(chat.text, "person"))
-    if (draft := seat.standing.draft) and draft.proposal:  # talking on withdraws it
-        seat.set_draft(replace(draft, proposal=None))
+    if (draft := seat.standing.draft) and draft.id == clerk.OFFER:  # talking on declines it
+        seat.set_draft(None)
     if activity is None and chat.rig:
         seat.begin(Chatting(seat, chat.rig))
-    return True
+        return "began"
+    return "joined"
+
+
+def _set_draft(seat: Seat, draft: Draft | None) -> None:
+    before = seat.standing.draft
+    seat.set_draft(draft)
+    if not (draft and draft.proposal and before and before.proposal):
+        seat.notes.clear()  # they were about the draft that has gone
+    elif (spec := draft.proposal.terms.spec) != before.proposal.terms.spec:
+        text = f"The user edited your proposal. Go on from their version:\n\n{render_spec(spec)}"
+        seat.notes[:] = [UserMessage(text)]
 
 
 def _describe(seat: Seat) -> SessionState:
