@@ -1,0 +1,186 @@
+"""The commands. Each one's module is imported only when it is the one that runs.
+
+To add one, write a function that takes the typer context and returns the exit code, and give it
+a row in COMMANDS.
+"""
+
+import inspect
+from collections.abc import Callable
+from importlib import import_module
+from typing import Annotated, Any, Literal, NamedTuple
+
+import typer
+from typer.core import TyperCommand, TyperGroup
+from typer.main import get_command
+
+from .exits import OK, USAGE
+from .options import invocation, shared_parameters
+from .signals import on_stop_signal, unwind
+from .streams import complain
+
+Shared = Literal["nothing", "places", "settings"]
+
+
+class Entry(NamedTuple):
+    function: str  # module:name
+    summary: str
+    shared: Shared = "places"
+
+
+SECTIONS = {
+    "Run": {
+        "run": Entry("run_commands:run", "Work on a goal until an audit approves it.", "settings"),
+        "resume": Entry("run_commands:resume", "Go on with a goal that stopped.", "settings"),
+        "audit": Entry("audit_command:audit", "Verify work that anyone did.", "settings"),
+        "demo": Entry("demo:demo", "See a whole run, with no key and no network."),
+    },
+    "Follow and direct": {
+        "list": Entry("goal_commands:list_goals", "List the open goals."),
+        "status": Entry("goal_commands:status", "Show where a goal stands."),
+        "watch": Entry("run_commands:watch", "Follow a run in another process."),
+        "steer": Entry("goal_commands:steer", "Send the agent a message."),
+        "pause": Entry("goal_commands:pause", "Pause a goal, and end its processes."),
+        "clear": Entry("goal_commands:clear", "Give up a goal. Its work stays."),
+    },
+    "Review": {
+        "report": Entry("review_commands:report", "Show a goal's outcome and its evidence."),
+        "diff": Entry("review_commands:diff", "Show the change since the goal was approved."),
+        "log": Entry("review_commands:log", "Show what has happened to a goal."),
+        "restore": Entry("review_commands:restore", "List the checkpoints, or go back to one."),
+        "prune": Entry("review_commands:prune", "Delete the checkpoints of old goals."),
+    },
+    "Set up": {
+        "config": Entry("setup_commands:config", "Show the settings, or change one."),
+        "doctor": Entry("setup_commands:doctor", "Check the set-up.", "settings"),
+    },
+}
+COMMANDS = {name: entry for section in SECTIONS.values() for name, entry in section.items()}
+_HELP_FLAGS = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
+
+
+def execute(arguments: list[str]) -> int:
+    name = arguments[0] if arguments and arguments[0] in COMMANDS else None
+    try:
+        if name:  # with no flags before the command, there is no need to build the root's
+            command, program, arguments = build(name), f"pigoal {name}", arguments[1:]
+        else:
+            command, program = root(arguments not in (["-h"], ["--help"])), "pigoal"
+        with command.make_context(program, list(arguments), **_HELP_FLAGS) as context:
+            return command.invoke(context)
+    except typer.TyperException as error:
+        program = getattr(getattr(error, "ctx", None), "command_path", f"pigoal {name or ''}")
+        complain(f"{error.format_message()} See `{program.strip()} --help`.")
+        return USAGE
+
+
+def build(name: str) -> Any:
+    entry = COMMANDS[name]
+    module, _, function = entry.function.partition(":")
+    act = getattr(import_module(f".{module}", __package__), function)
+    text = f"{entry.summary}\n\n{inspect.getdoc(act) or ''}"
+    app = typer.Typer(add_completion=False, rich_markup_mode=None)
+    app.command(name, cls=_Command, help=text)(_sharing(act, entry.shared))
+    return get_command(app)
+
+
+def root(with_settings: bool = True) -> Any:
+    app = typer.Typer(add_completion=False, rich_markup_mode=None)
+    act = _sharing(_shell, "settings" if with_settings else "nothing")
+    app.callback(cls=_Root, invoke_without_command=True, help=_shell.__doc__)(act)
+    return get_command(app)
+
+
+def _sharing(act: Callable[..., int], shared: Shared) -> Callable[..., int]:
+    """`act`, with the shared flags added to its signature. It finds them in `invocation`."""
+    extra = [] if shared == "nothing" else shared_parameters(all_settings=shared == "settings")
+    own = inspect.signature(act, eval_str=True).parameters.values()
+
+    def command(**given: Any) -> int:
+        invocation(given["context"]).take((each.name, given.pop(each.name)) for each in extra)
+        on_stop_signal(unwind)
+        return act(**given)
+
+    vars(command)["__signature__"] = inspect.Signature([*own, *extra])
+    return command
+
+
+def _shell(
+    context: typer.Context,
+    latest: Annotated[
+        bool, typer.Option("--continue", help="Open the shell in the latest session.")
+    ] = False,
+    session_id: Annotated[
+        str | None, typer.Option("--session", metavar="ID", help="Open the shell in this session.")
+    ] = None,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> int:
+    """Runs a coding agent on one goal for as long as it takes, and says "done" only on evidence.
+
+    \b
+      pigoal run "Make the date parser accept ISO weeks" --check "pytest -q"
+
+    With no command, it opens the interactive shell. -C DIR chooses the workspace, and every
+    setting is a flag: `pigoal run --help` lists them.
+    """
+    if version:
+        from importlib.metadata import version as version_of
+
+        print(f"pigoal {version_of('pigoal')}")
+        raise typer.Exit
+    if latest and session_id is not None:
+        context.fail("--continue and --session both choose the session: give one.")
+    if context.invoked_subcommand is None:
+        from .shell.app import run_shell
+
+        return run_shell(invocation(context).start, session_id=session_id, latest=latest)
+    if latest or session_id is not None:
+        context.fail("--continue and --session open the shell, so they take no command.")
+    return OK
+
+
+def _write_options(command: TyperCommand | TyperGroup, context: Any, formatter: Any) -> None:
+    """Under their headings. rich's panels would double the time that --help takes."""
+    sections: dict[str, list[tuple[str, str]]] = {"Arguments": [], "Options": []}
+    for parameter in command.get_params(context):
+        if record := parameter.get_help_record(context):
+            usual = "Options" if parameter.param_type_name == "option" else "Arguments"
+            flags = f"--[no-]{parameter.opts[0][2:]}" if parameter.secondary_opts else record[0]
+            heading = getattr(parameter, "rich_help_panel", None) or usual
+            sections.setdefault(heading, []).append((flags, record[1]))
+    _write_sections(sections, formatter)
+
+
+def _write_sections(sections: dict[str, list[tuple[str, str]]], formatter: Any) -> None:
+    width = max(len(name) for rows in sections.values() for name, _ in rows)
+    for heading, rows in sections.items():
+        if rows:
+            with formatter.section(heading):
+                formatter.write_dl(
+                    [(name.ljust(width), text) for name, text in rows], col_max=width
+                )
+
+
+class _Command(TyperCommand):
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        _write_options(self, ctx, formatter)
+
+
+class _Root(TyperGroup):
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name not in COMMANDS:
+            from difflib import get_close_matches
+
+            from .text import shortened
+
+            nearest = get_close_matches(cmd_name, COMMANDS, n=1)
+            cure = f"Did you mean {nearest[0]}?" if nearest else "`pigoal run` takes an objective."
+            ctx.fail(f"There is no command {shortened(cmd_name, 60)!r}. {cure}")
+        return build(cmd_name)
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        summaries = {
+            heading: [(name, entry.summary) for name, entry in section.items()]
+            for heading, section in SECTIONS.items()
+        }
+        _write_sections(summaries, formatter)
+        _write_options(self, ctx, formatter)

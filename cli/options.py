@@ -1,0 +1,118 @@
+"""The flags that commands share, and what they add up to."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Generator, Iterable
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from .streams import ask_on_a_terminal, complain
+
+if TYPE_CHECKING:
+    from ..actors import Runtime
+
+GoalId = Annotated[
+    str | None,
+    typer.Argument(metavar="[ID]", help="A goal's id or its start; optional where one goal fits."),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]
+
+PLACES = ("goals_dir", "state_dir")
+# Each heading runs from the setting named here to the next one.
+_HEADINGS = {
+    "model": "Models",
+    "token_budget": "Budgets and limits",
+    "auto_continue": "Work and audit",
+    "sandbox": "Sandbox",
+    "goals_dir": "Places",
+    "copy_ignored": "Worktrees, notices and tools",
+}
+
+
+def shared_parameters(*, all_settings: bool) -> list[inspect.Parameter]:
+    """-C and the settings flags, as typer reads them from a function's signature."""
+    from ..actors.frontend import SETTINGS
+
+    text = "The workspace, if not the current folder."
+    option = typer.Option("-C", metavar="DIR", help=text, rich_help_panel="Places")
+    parameters = [_parameter("workspace", str | None, option)]
+    heading = ""
+    for name, setting in SETTINGS.items():
+        heading = _HEADINGS.get(name, heading)
+        if not (all_settings or name in PLACES):
+            continue
+        flag, text, default = setting.flag, setting.help, setting.show(setting.default)
+        if setting.kind == "bool":
+            flag += f"/--no-{flag[2:]}"
+        if setting.kind == "list":
+            text += " Repeatable."
+        elif default not in ("default", "none", "false"):
+            text += f" [{default}]"
+        option = typer.Option(
+            flag, metavar=setting.metavar, help=text, show_default=False, rich_help_panel=heading
+        )
+        kind = {"bool": bool | None, "list": list[str] | None, "value": str | None}[setting.kind]
+        parameters.append(_parameter(name, kind, option))
+    return parameters
+
+
+def _parameter(name: str, kind: Any, option: Any) -> inspect.Parameter:
+    annotation: Any = Annotated[kind, option]
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+    )
+
+
+class Invocation:
+    """The shared flags of one command line, from before its command and after it."""
+
+    def __init__(self) -> None:
+        self.workspace = "."
+        self.settings: dict[str, Any] = {}
+
+    def take(self, given: Iterable[tuple[str, Any]]) -> None:
+        for name, value in given:
+            if isinstance(value, list):
+                self.settings[name] = [*self.settings.get(name, ()), *value]
+            elif value is not None and name == "workspace":
+                self.workspace = value
+            elif value is not None:
+                self.settings[name] = value
+
+    def start(self, confirm: Callable[[str], bool] = ask_on_a_terminal) -> Runtime:
+        from ..actors import Runtime
+
+        _keep_libraries_quiet()
+        return Runtime.start(self.workspace, confirm=confirm, **self.settings)
+
+
+def invocation(context: typer.Context) -> Invocation:
+    return context.ensure_object(Invocation)
+
+
+@contextmanager
+def opened(context: typer.Context) -> Generator[Runtime]:
+    """For a command that ends soon. Warnings come last, so that an error stays one line."""
+    with invocation(context).start() as runtime:
+        yield runtime
+        warn(runtime)
+
+
+def warn(runtime: Runtime) -> None:
+    for warning in runtime.warnings:
+        complain(f"warning: {warning}")
+
+
+def _keep_libraries_quiet() -> None:
+    """What matters reaches the user as an event or an error. A log line would tear the view."""
+    import logging
+    import sys
+    import threading
+
+    if not sys.flags.dev_mode:
+        logging.disable()
+        logging.captureWarnings(True)
+        threading.excepthook = lambda failed: complain(f"unexpected {failed.exc_value!r}")
