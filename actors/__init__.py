@@ -3,10 +3,11 @@
 from ..storage.errors import UsageError
 from ..storage.records import GoalSpec
 from ..storage.spec import parse_spec, read_spec_file, render_spec
-from . import events
+from . import events, models
 from .agent.model import ModelError
 from .agent.scripted import Call, Say, ScriptedModel
 from .events import Event, Outcome
+from .hooks import Tool
 from .runtime import Runtime
 from .session import Session
 from .views import AuditError, GoalStatus, Report
@@ -24,8 +25,10 @@ __all__ = [
     "Say",
     "ScriptedModel",
     "Session",
+    "Tool",
     "UsageError",
     "events",
+    "models",
     "parse_spec",
     "read_spec_file",
     "render_spec",

@@ -13,6 +13,12 @@ from .messages import Message, Rig
 from .views import Report
 
 
+class Creation(Struct, frozen=True):
+    proposal: Proposal
+    start: tuple[str, str] | None = None  # for a worktree: the commit, and the folder in it
+    batch_key: str | None = None
+
+
 class Resumption(Struct, frozen=True):
     goal_id: str
     terms: Terms  # as the user has approved them now
@@ -23,7 +29,7 @@ class Resumption(Struct, frozen=True):
 class Start(Message, frozen=True):
     session_id: str | None  # None: unattended, in a session that lasts as long as the run
     rig: Rig
-    goal: Proposal | Resumption
+    goal: Creation | Resumption
     outcome: Future[Outcome]
 
 
@@ -49,6 +55,7 @@ class Tweak(Message, frozen=True):
 
 class OpenSession(Message, frozen=True):
     session_id: str | None
+    attended: bool = True
 
 
 class Shutdown(Message, frozen=True):

@@ -49,10 +49,10 @@ class Desk:
         ticket = self.ticket
         self._publish(replace(event, goal_id=ticket.goal_id, session_id=ticket.session_id))
 
-    def wait_for(self, future: Future[T]) -> T:
+    def wait_for(self, future: Future[T], timeout: float | None = None) -> T:
         settled = Signal()
         future.add_done_callback(lambda _: settled.set())
         with self.cancel.waking(settled.set):
-            settled.wait()
+            settled.wait(timeout)
         self.cancel.check()
-        return future.result()
+        return future.result(timeout=0)

@@ -11,6 +11,32 @@ from ..storage.evidence import CheckResult, Finding
 from ..storage.records import Phase, Status, TaskList, Terms
 from ..storage.sessions import Proposal
 
+__all__ = [
+    "CheckFinished",
+    "CheckStarted",
+    "Compacted",
+    "CompletionClaimed",
+    "DraftProposed",
+    "Event",
+    "FindingRecorded",
+    "Idle",
+    "Notice",
+    "Outcome",
+    "PhaseChanged",
+    "QuestionAsked",
+    "Replied",
+    "RunStarted",
+    "SpecTaken",
+    "Spent",
+    "TasksChanged",
+    "TasksProposed",
+    "TextStreamed",
+    "ToolFinished",
+    "ToolStarted",
+    "TurnStarted",
+    "VerdictReached",
+]
+
 CheckStage = Literal["baseline", "claim", "approved_harness"]
 
 
@@ -159,6 +185,14 @@ class Outcome(_Event, frozen=True):
     suggested_action: str = ""
     best_checkpoint: int | None = None  # of an unfinished goal: the one that passed most checks
     crashed: bool = False
+    branch: str | None = None  # of a goal that has a worktree
+
+
+class SpecTaken(_Event, frozen=True):
+    """A batch has come to this spec. With an `outcome`, no run follows."""
+
+    name: str
+    outcome: Outcome | None = None
 
 
 Event = (
@@ -183,4 +217,5 @@ Event = (
     | Notice
     | Idle
     | Outcome
+    | SpecTaken
 )

@@ -1,5 +1,7 @@
 """The executor actor: one session's conversation, and its sandbox."""
 
+from functools import cached_property
+
 from msgspec.structs import replace
 
 from ..sandbox.policy import Policy
@@ -7,13 +9,17 @@ from ..sandbox.requests import Read
 from ..sandbox.sandbox import Sandbox
 from ..storage.conversation import UserMessage
 from ..storage.sessions import SessionLog, Snapshot
+from . import worktree_work
 from .agent import prompts
+from .agent.extras import Extras
 from .agent.history import History
-from .agent.tools import EXECUTOR_TOOLS, schemas
+from .agent.tools import schemas
 from .agent.turn import Talk
 from .desk import Desk
 from .messages import (
+    AdvanceWorktree,
     Brief,
+    CommitResult,
     Done,
     DraftBriefing,
     Opening,
@@ -35,6 +41,10 @@ class Executor(Worker):
     _talk: Talk | None = None
     _sandbox: tuple[Policy, Sandbox] | None = None
 
+    @cached_property
+    def _extras(self) -> Extras:
+        return Extras()
+
     def perform(self, desk: Desk, work: Work) -> Result:
         match work:
             case Turn(opening):
@@ -49,6 +59,10 @@ class Executor(Worker):
                 return WrappedUp(talk.wrap_up(desk, goal) if talk else "")
             case Rest(note):
                 return self._rest(desk, note)
+            case AdvanceWorktree(worktree):
+                return worktree_work.advance(desk, self.around.workspace, worktree)
+            case CommitResult():
+                return worktree_work.commit(desk, work)
             case _:
                 raise TypeError(f"{work} is not an executor's work")
 
@@ -56,6 +70,7 @@ class Executor(Worker):
         if self._sandbox:
             (_, sandbox), self._sandbox = self._sandbox, None
             sandbox.close()
+        self._extras.close()
 
     def _turn(self, desk: Desk, opening: Opening) -> Result:
         drafting = isinstance(desk.ask(Brief()).mode, DraftBriefing)
@@ -69,7 +84,7 @@ class Executor(Worker):
             self._sandbox[1].start()
         sandbox = self._sandbox[1]
         talk = self._restored() or self._begin(desk, sandbox)
-        return talk.take_turn(desk, sandbox, gate, opening)
+        return talk.take_turn(desk, sandbox, gate, opening, self._extras)
 
     def _rest(self, desk: Desk, note: str) -> Rested:
         self.release()
@@ -84,7 +99,8 @@ class Executor(Worker):
 
     def _restored(self) -> Talk | None:
         if self._talk is None and (stored := self._log.conversation()):
-            self._talk = Talk(History(stored[0], schemas(EXECUTOR_TOOLS), self._log, stored[1]))
+            self._extras.offer(stored[0].extra_tools)
+            self._talk = Talk(History(stored[0], schemas(self._extras.tools), self._log, stored[1]))
         if self._talk:
             self._talk.history.close_open_calls(one_began=True)
         return self._talk
@@ -97,9 +113,9 @@ class Executor(Worker):
             read = sandbox.call(Read(_INSTRUCTIONS), desk.rig.settings.tool_timeout, desk.cancel)
             if not read.is_error:
                 instructions = "\n" + prompts.fill("instructions", text=read.text)
-        start = Snapshot(
-            prompts.fill("executor", workspace=str(workspace), instructions=instructions)
-        )
+        system = prompts.fill("executor", workspace=str(workspace), instructions=instructions)
+        start = Snapshot(system, extra_tools=self._extras.discover(desk))
+        self._extras.offer(start.extra_tools)
         self._log.append(start)
-        self._talk = Talk(History(start, schemas(EXECUTOR_TOOLS), self._log))
+        self._talk = Talk(History(start, schemas(self._extras.tools), self._log))
         return self._talk

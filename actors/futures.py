@@ -1,6 +1,6 @@
 """A pykka future that asyncio can await without blocking its loop."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
@@ -19,6 +19,9 @@ class Pending(ThreadingFuture[T]):
 
     def done(self) -> bool:
         return self._source.done()
+
+    def when_done(self, callback: Callable[[T], object]) -> None:
+        self._source.add_done_callback(lambda source: callback(source.result()))
 
     def __await__(self) -> Generator[Any, None, T]:
         import asyncio

@@ -8,20 +8,21 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ..storage import ledger, locks
-from ..storage.dossier import Dossier, Steer
+from ..storage.dossier import Dossier, Steer, Worktree
 from ..storage.errors import UsageError
 from ..storage.goal_files import new_goal_id
 from ..storage.records import Active, Goal, Stopped
-from ..storage.sessions import Proposal
-from .commands import Resumption
+from .commands import Creation, Resumption
 from .custody import Ending
-from .events import Outcome, RunStarted, TasksChanged
+from .events import Notice, Outcome, RunStarted, TasksChanged
 from .messages import Rig
+from .purse import Purse
 from .rules.approval import still_exhausted, with_steps, with_terms
 from .rules.wording import fenced
 from .run import Run
 from .seat import Seat
 
+_PATH_VARIABLES = ("PATH", "VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH", "NODE_PATH")
 _NOT_SIGNED_OFF = (
     "The checks pass only with your changes to the test harness, and the user did not sign them "
     "off. Make the checks pass with the approved harness. These were the changes:"
@@ -44,18 +45,25 @@ def _hold_goal(seat: Seat, goal_id: str, held: ExitStack) -> None:
     held.callback(hold.release)
 
 
-def create(
-    seat: Seat, rig: Rig, proposal: Proposal, held: ExitStack, outcome: Future[Outcome]
-) -> Run:
-    keeper, terms = seat.hall.keeper, proposal.terms
+def create(seat: Seat, rig: Rig, order: Creation, held: ExitStack, outcome: Future[Outcome]) -> Run:
+    keeper, terms = seat.hall.keeper, order.proposal.terms
     now = keeper.now()
-    tasks = None if terms.sisyphus else proposal.tasks
+    tasks = None if terms.sisyphus else order.proposal.tasks
     goal = with_steps(Goal(new_goal_id(now), terms, Active(), now, now, tasks=tasks), terms, now)
+    worktree = None
+    if order.start:
+        commit, folder = order.start
+        top = seat.hall.around.state.path / "worktrees" / goal.id
+        worktree = Worktree(str(top), folder, f"pigoal/{goal.id}", commit)
+        goal = replace(goal, branch=worktree.branch)
+    rig = _in_worktree(rig, worktree)
     dossier = Dossier(
         terms=terms,
         session_id=seat.id,
         settings=rig.remembered,
         audit_off=terms.skip_auditor,
+        worktree=worktree,
+        batch_key=order.batch_key,
         runner_pid=os.getpid(),
         exposed=not rig.guarded,
     )
@@ -76,6 +84,7 @@ def reopen(
     with keeper.files.lock(goal_id):
         goal, known = keeper.read(goal_id), folder.read_dossier()
         earlier = known or Dossier(terms=order.terms, session_id=seat.id, settings=rig.remembered)
+        rig = _in_worktree(rig, earlier.worktree)
         dossier = replace(
             with_terms(earlier, order.terms),
             session_id=seat.id,
@@ -110,6 +119,29 @@ def reopen(
     return _announced(run)
 
 
+def _in_worktree(rig: Rig, worktree: Worktree | None) -> Rig:
+    """A virtualenv of the user's checkout would test, and change, the wrong tree."""
+    if worktree is None:
+        return rig
+    main = rig.policy.workspace
+    main_top = (
+        main.parents[len(Path(worktree.folder).parts) - 1] if worktree.folder != "." else main
+    )
+
+    def moved(path: str) -> str:
+        inside = os.path.isabs(path) and Path(path).is_relative_to(main_top)
+        return os.path.join(worktree.top, os.path.relpath(path, main_top)) if inside else path
+
+    env = {
+        name: os.pathsep.join(map(moved, os.environ[name].split(os.pathsep)))
+        for name in _PATH_VARIABLES
+        if name in os.environ
+    }
+    hidden = (*rig.policy.hidden, rig.goals_dir)
+    policy = replace(rig.policy, workspace=worktree.workspace, env=env, hidden=hidden)
+    return replace(rig, policy=policy, branch=worktree.branch)
+
+
 def _reconsider_claim(run: Run) -> None:
     claim = run.dossier.claim
     if claim is None:
@@ -138,6 +170,14 @@ def _announced(run: Run) -> Run:
             goal_id=goal.id,
         )
     )
+    if worktree := run.dossier.worktree:
+        text = f"Working on the branch {worktree.branch}, in {worktree.workspace}"
+        run.seat.emit(Notice(text, goal_id=goal.id))
+    if rig.shared:
+        run.purse = run.seat.hall.purses.setdefault(
+            rig.shared.id, Purse(rig.shared.limit, rig.shared.earlier)
+        )
+        run.purse.join(goal.id, run.meter)
     if goal.tasks:
         run.seat.emit(TasksChanged(goal.tasks, goal_id=goal.id))
     run.announce_spend()

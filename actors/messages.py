@@ -8,13 +8,14 @@ from msgspec.structs import replace
 
 from ..sandbox.policy import Policy
 from ..storage.conversation import UserMessage
-from ..storage.dossier import Budgets, Claim, Hold, Role, Spend, Tally, Verdict
+from ..storage.dossier import Budgets, Claim, Hold, Role, Spend, Tally, Verdict, Worktree
 from ..storage.evidence import Baseline, FileChange
 from ..storage.records import Goal, GoalSpec, Terms
 from ..storage.sessions import Draft, Proposal
 from ..storage.settings import Settings
 from ..storage.settings_files import Remembered
 from .agent.model import Model, ModelInfo
+from .hooks import Hooks
 from .rules.settle import AgentStop, Claimed, Halt
 from .rules.tasks import PlannedTask, TaskMove
 
@@ -35,7 +36,14 @@ class Ticket(Struct, frozen=True):
 
 class Voice(Struct, frozen=True):
     model: Model
-    endpoint: str  # names where its requests go
+    endpoint: str  # names the model at its server
+    server: str
+
+
+class SharedBudget(Struct, frozen=True):
+    id: str
+    limit: float
+    earlier: dict[str, float]  # what each of its goals had cost before
 
 
 class Rig(Struct, frozen=True):
@@ -47,8 +55,23 @@ class Rig(Struct, frozen=True):
     auditor: Voice
     budgets: Budgets
     policy: Policy
-    own_folders: tuple[Path, ...]  # the goals and state folders
-    guarded: bool  # the sandbox keeps tools out of the goal files
+    goals_dir: Path
+    state_dir: Path
+    hooks: Hooks
+    shared: SharedBudget | None = None
+    branch: str | None = None  # when the policy's workspace is a goal's worktree
+
+    @property
+    def own_folders(self) -> tuple[Path, ...]:
+        return self.goals_dir, self.state_dir
+
+    @property
+    def guarded(self) -> bool:
+        """Whether the sandbox keeps tools out of the goal files."""
+        policy = self.policy
+        writable = (policy.workspace, *policy.writable_paths)
+        apart = not any(self.goals_dir.is_relative_to(path) for path in writable)
+        return policy.level == "bubblewrap" or (policy.level == "landlock" and apart)
 
     def budgets_for(self, terms: Terms) -> Budgets:
         return replace(self.budgets, tokens=terms.token_budget or self.budgets.tokens)
@@ -85,6 +108,16 @@ class Rest(Message, frozen=True):
     note: str = ""
 
 
+class AdvanceWorktree(Message, frozen=True):
+    worktree: Worktree
+
+
+class CommitResult(Message, frozen=True):
+    worktree: Worktree
+    paths: tuple[str, ...]  # changed since approval
+    message: str
+
+
 class TakeBaseline(Message, frozen=True):
     ref: str | None = None
 
@@ -95,7 +128,7 @@ class Verify(Message, frozen=True):
     audit: bool
 
 
-ExecutorWork = Turn | StopJobs | WrapUp | Rest
+ExecutorWork = Turn | StopJobs | WrapUp | Rest | AdvanceWorktree | CommitResult
 AuditorWork = TakeBaseline | Verify
 Work = ExecutorWork | AuditorWork
 
@@ -131,6 +164,10 @@ class Rested(Message, frozen=True):
     best_checkpoint: int | None = None
 
 
+class WorktreeAdvanced(Message, frozen=True):
+    worktree: Worktree
+
+
 class BaselineTaken(Message, frozen=True):
     baseline: Baseline
 
@@ -144,7 +181,7 @@ class Done(Message, frozen=True):
     """Nothing to report: it was called off, or had no result to give."""
 
 
-Result = TurnEnded | WrappedUp | Rested | BaselineTaken | Verified | Halt | Done
+Result = TurnEnded | WrappedUp | Rested | WorktreeAdvanced | BaselineTaken | Verified | Halt | Done
 
 
 class Settled(Message, frozen=True):
@@ -195,10 +232,11 @@ class Reserve(Message, frozen=True):
     endpoint: str
     input_tokens: int
     room: int  # for the reply
+    server: str = ""
 
 
 class Permit(Struct, frozen=True):
-    max_output: int | None
+    max_output: int
     reached: bool  # the endpoint has answered this goal before
 
 

@@ -20,8 +20,9 @@ from ..storage.wire import valid_unicode
 from .agent.model import Model
 from .bus import Bus
 from .clock import Clock
-from .commands import Resumption, Start
+from .commands import Creation, Resumption, Start
 from .events import Notice, Outcome
+from .hooks import Hooks
 from .messages import Message, Rig
 from .places import find_places
 from .reader import Reader
@@ -33,14 +34,22 @@ if TYPE_CHECKING:
     from .futures import GoalFuture
     from .rigging import Rigger
 
+UNCOMMITTED = "A worktree starts from HEAD, so your uncommitted changes are not in it."
+
 
 class Office:
     def __init__(
-        self, workspace: Path, given: Mapping[str, object], confirm: Callable[[str], bool]
+        self,
+        workspace: Path,
+        given: Mapping[str, object],
+        confirm: Callable[[str], bool],
+        hooks: Hooks,
     ) -> None:
         roles = ("model", "auditor_model")
-        self._own = {name: m for name in roles if isinstance(m := given.get(name), Model)}
-        self.flags = {name: value for name, value in given.items() if name not in self._own}
+        own = {name: model for name in roles if isinstance(model := given.get(name), Model)}
+        self._hooks = replace(hooks, **own)
+        self.flags = {name: value for name, value in given.items() if name not in own}
+        self._batches: list[threading.Thread] = []
         self.layers = load_layers(workspace, self.flags, os.environ)
         self.places = find_places(workspace, self.layers.resolve())
         self.reader = Reader(self.places)
@@ -54,12 +63,11 @@ class Office:
 
     @property
     def rigger(self) -> Rigger:
-        from .rigging import OwnModels, Rigger
+        from .rigging import Rigger
 
-        own = OwnModels(self._own.get("model"), self._own.get("auditor_model"))
         with self._lock:
             self._check_open()
-            self._rigger = self._rigger or Rigger(self.places, own, self._confirm)
+            self._rigger = self._rigger or Rigger(self.places, self._hooks, self._confirm)
             return self._rigger
 
     def ask(self, message: Message) -> Any:
@@ -78,19 +86,32 @@ class Office:
         try:
             if self._engine:
                 self._engine.stop()
+            for thread in self._batches:
+                thread.join()
         finally:
             if self._rigger:
                 self._rigger.clients.close()
             self.bus.close()
 
-    def prepare(self, proposal: Proposal) -> tuple[Rig, Proposal]:
+    def drive(self, batch: Callable[[], None]) -> None:
+        self._batches.append(threading.Thread(target=batch, name="pigoal-batch", daemon=True))
+        self._batches[-1].start()
+
+    def prepare(self, proposal: Proposal, *, worktree: bool = False) -> tuple[Rig, Creation]:
         """All that can be wrong with a new goal, found before anything is written."""
         check_spec(proposal.terms.spec)
         check_steps(proposal.terms)
         rig = self.rigger.rig(self.layers)
         if proposal.terms.token_budget is None:
             proposal = replace(proposal, terms=self._with_budget(proposal.terms, None))
-        return rig, proposal
+        if not worktree:
+            return rig, Creation(proposal)
+        from ..storage.worktrees import starting_point
+
+        commit, folder, uncommitted = starting_point(self.places.workspace)
+        if uncommitted:
+            self.bus.publish(Notice(UNCOMMITTED, warning=True))
+        return rig, Creation(proposal, (commit, folder))
 
     def prepare_again(
         self, goal: Goal, reason: Literal["user", "tweak"] = "user"
@@ -99,6 +120,11 @@ class Office:
             raise UsageError(f"goal {goal.id} is running already: `pigoal watch` follows it")
         check_spec(goal.terms.spec)
         dossier = self.reader.dossier(goal)
+        if goal.branch and not (dossier and dossier.worktree):
+            raise UsageError(
+                f"goal {goal.id} works on {goal.branch}, and {self.places.state.root} has no "
+                "record of its worktree: pass the --state-dir that it ran with"
+            )
         remembered = dossier.settings if dossier else None
         rig = self.rigger.rig(self.layers, remembered)
         if dossier and dossier.terms != goal.terms:
@@ -120,7 +146,7 @@ class Office:
         terms = self._with_budget(goal.terms, remembered)
         return rig, Resumption(goal.id, terms, audit_off, reason)
 
-    def start(self, session_id: str | None, rig: Rig, goal: Proposal | Resumption) -> GoalFuture:
+    def start(self, session_id: str | None, rig: Rig, goal: Creation | Resumption) -> GoalFuture:
         from .futures import GoalFuture
 
         outcome: Future[Outcome] = Future()

@@ -19,7 +19,7 @@ from ..storage.sessions import Proposal, SessionLog, new_session_id
 from . import clerk, commands, launch, session_commands
 from .activity import Activity
 from .actor import Actor, Surroundings
-from .commands import Deliver, OpenSession, Shutdown, Start, StartReview, ToSession, Tweak
+from .commands import Creation, Deliver, OpenSession, Shutdown, Start, StartReview, ToSession, Tweak
 from .events import Event, TasksChanged
 from .keeper import Keeper
 from .messages import (
@@ -43,7 +43,7 @@ from .rules.approval import terms_diff, with_steps, with_terms
 from .rules.settle import Failed, failure_from
 from .rules.tasks import graft
 from .run import Run
-from .seat import Hall, Seat
+from .seat import Hall, Kind, Seat
 
 _LOG = logging.getLogger("pigoal")
 
@@ -58,7 +58,7 @@ class Pool(Actor):
     ) -> None:
         super().__init__(around)
         self._keeper = Keeper(around, ledger_actor)
-        self._hall = Hall(around, self._keeper, tell_crew, notify, {})
+        self._hall = Hall(around, self._keeper, tell_crew, notify, {}, {})
         self._seats: dict[str, Seat] = {}
         self._shut = False
 
@@ -85,8 +85,8 @@ class Pool(Actor):
                 return self._deliver(message)
             case Tweak(goal_id, proposal):
                 return self._tweak(goal_id, proposal)
-            case OpenSession(session_id):
-                return self._open_attended(session_id)
+            case OpenSession(session_id, attended):
+                return self._open_lasting(session_id, "attended" if attended else "unattended")
             case ToSession(session_id, command):
                 return self._to_session(session_id, command)
             case _:  # raising under `tell` would kill the pool, and every run with it
@@ -153,19 +153,20 @@ class Pool(Actor):
                 activity.fail(_failure(error))
                 activity.replan()
                 seat.advance()
-        if seat.activity is None and not seat.attended:
+        if seat.activity is None and not seat.lasting:
             self._close(seat)
 
     def _start(self, order: Start) -> str:
         with ExitStack() as held, ExitStack() as undo:
             if order.session_id and self._seat(order.session_id).activity:
                 raise UsageError("this session is busy: pause its work first")
-            launch.hold_tree(self.around.workspace, held)
+            if not self._has_worktree(order.goal):
+                launch.hold_tree(self.around.workspace, held)
             seat = self._seat(order.session_id) if order.session_id else self._open_for(order)
-            if not seat.attended:
+            if not seat.lasting:
                 undo.callback(self._close, seat)
             seat.notes.clear()
-            if isinstance(order.goal, Proposal):
+            if isinstance(order.goal, Creation):
                 run = launch.create(seat, order.rig, order.goal, held, order.outcome)
             else:
                 run = launch.reopen(seat, order.rig, order.goal, held, order.outcome)
@@ -175,41 +176,47 @@ class Pool(Actor):
         self._advance(seat, run)
         return run.goal.id
 
+    def _has_worktree(self, goal: Creation | commands.Resumption) -> bool:
+        if isinstance(goal, Creation):
+            return goal.start is not None
+        dossier = self.around.state.goal(goal.goal_id).read_dossier()
+        return dossier is not None and dossier.worktree is not None
+
     def _start_review(self, order: StartReview) -> None:
         from .review import Review  # brings the checkpoint store, which other commands don't need
 
         with ExitStack() as held:
             launch.hold_tree(self.around.workspace, held)
             session_id = new_session_id(self._keeper.now())
-            seat = self._seats[session_id] = Seat(self._hall, None, session_id, attended=False)
+            seat = self._seats[session_id] = Seat(self._hall, None, session_id, "one_run")
             review = Review(seat, order, self.around.state.path / "audits" / session_id)
             review.locks = held.pop_all()
         seat.begin(review)
 
     def _open_for(self, order: Start) -> Seat:
         """A resumed goal goes on in its own conversation, unless that is open elsewhere."""
-        if not isinstance(order.goal, Proposal):
+        if not isinstance(order.goal, Creation):
             dossier = self.around.state.goal(order.goal.goal_id).read_dossier()
-            if dossier and (seat := self._open(dossier.session_id, attended=False)):
+            if dossier and (seat := self._open(dossier.session_id, "one_run")):
                 return seat
-        return self._open_new(attended=False)
+        return self._open_new("one_run")
 
-    def _open_attended(self, session_id: str | None) -> str:
+    def _open_lasting(self, session_id: str | None, kind: Kind) -> str:
         if session_id is None:
-            return self._open_new(attended=True).id
-        if self._open(session_id, attended=True) is None:
+            return self._open_new(kind).id
+        if self._open(session_id, kind) is None:
             raise UsageError(f"session {session_id} is open elsewhere: close it there first")
         return session_id
 
-    def _open_new(self, *, attended: bool) -> Seat:
-        seat = self._open(new_session_id(self._keeper.now()), attended=attended)
-        return seat or self._open_new(attended=attended)
+    def _open_new(self, kind: Kind) -> Seat:
+        seat = self._open(new_session_id(self._keeper.now()), kind)
+        return seat or self._open_new(kind)
 
-    def _open(self, session_id: str, *, attended: bool) -> Seat | None:
+    def _open(self, session_id: str, kind: Kind) -> Seat | None:
         log = SessionLog(self.around.state.sessions, session_id)
         if not log.hold(self._keeper.now()):
             return None
-        seat = self._seats[session_id] = Seat(self._hall, log, session_id, attended)
+        seat = self._seats[session_id] = Seat(self._hall, log, session_id, kind)
         return seat
 
     def _seat(self, session_id: str) -> Seat:

@@ -119,6 +119,8 @@ class Reader:
             tasks=goal.tasks,
             spec=goal.terms.spec,
             path=str(self.files.path(goal.id)),
+            branch=goal.branch,
+            worktree=str(dossier.worktree.workspace) if dossier and dossier.worktree else None,
             created_at=goal.created_at,
             updated_at=goal.updated_at,
         )

@@ -4,8 +4,6 @@ import os
 import shutil
 from collections.abc import Callable
 
-from msgspec import Struct
-
 from ..sandbox import levels
 from ..sandbox.policy import Level, Policy
 from ..storage.errors import UsageError
@@ -13,6 +11,7 @@ from ..storage.settings import Settings
 from ..storage.settings_files import Layers, Remembered, user_config_path
 from .agent.clients.connect import Clients, Endpoint, default_model
 from .agent.model import Model
+from .hooks import Hooks
 from .messages import Rig, Voice
 from .places import Places
 from .rules.budget import budgets_for
@@ -21,15 +20,8 @@ Confirm = Callable[[str], bool]
 _NO_ISOLATION = "neither bubblewrap nor Landlock works here, so commands could write anywhere"
 
 
-class OwnModels(Struct, frozen=True):
-    """Models that a program supplies in place of names."""
-
-    executor: Model | None = None
-    auditor: Model | None = None
-
-
 class Rigger:
-    def __init__(self, places: Places, own: OwnModels, confirm: Confirm) -> None:
+    def __init__(self, places: Places, own: Hooks, confirm: Confirm) -> None:
         self.clients = Clients()
         self._places = places
         self._own = own
@@ -57,8 +49,6 @@ class Rigger:
                 *([places.goals_dir] if settings.goals_dir else []),
             ),
         )
-        writable = (places.workspace, *settings.writable_paths)
-        apart = not any(places.goals_dir.is_relative_to(path) for path in writable)
         return Rig(
             settings,
             layers.remember(remembered),
@@ -66,8 +56,9 @@ class Rigger:
             auditor,
             budgets_for(settings, [voice.model.info, auditor.model.info]),
             policy,
-            (places.goals_dir, places.state.root),
-            guarded=level == "bubblewrap" or (level == "landlock" and apart),
+            places.goals_dir,
+            places.state.root,
+            self._own,
         )
 
     def level(self, settings: Settings) -> Level:
@@ -87,13 +78,13 @@ class Rigger:
         own = self._own
 
         def for_executor() -> Voice:
-            return self._voice(own.executor, settings, None, settings.api_base, settings.thinking)
+            return self._voice(own.model, settings, None, settings.api_base, settings.thinking)
 
         voice = for_executor() if executor else None
         if voice and settings.disable_auditor:
             return voice, voice
         auditor = self._voice(
-            own.auditor or (None if settings.auditor_model else own.executor),
+            own.auditor_model or (None if settings.auditor_model else own.model),
             settings,
             settings.auditor_model,
             settings.auditor_api_base or settings.api_base,
@@ -110,10 +101,11 @@ class Rigger:
         thinking: str | None,
     ) -> Voice:
         if own:
-            return Voice(own, own.info.name)
+            return Voice(own, own.info.name, own.info.name)
         name = name or settings.model or default_model(os.environ)
         endpoint = Endpoint(name, api_base, thinking, settings.context_window, settings.client)
-        return Voice(self.clients.open(endpoint), f"{name} at {api_base or 'its provider'}")
+        server = api_base or name.partition("/")[0]
+        return Voice(self.clients.open(endpoint), f"{name} at {server}", server)
 
     def _strongest(self) -> Level:
         level = levels.strongest()

@@ -2,22 +2,28 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import timedelta
 from typing import Literal
 
 from msgspec.structs import replace
 
 from ..sandbox.cancel import CancelledError
 from ..storage import ledger
-from ..storage.dossier import Claim, SkipReason, Verdict
+from ..storage.dossier import Claim, Hold, SkipReason, Verdict
 from ..storage.errors import UsageError
 from ..storage.ledger import LedgerEvent
 from ..storage.records import Closed, Goal, Stopped
 from .custody import Custody, Ending
 from .events import CompletionClaimed, Notice, Outcome, TurnStarted, VerdictReached
 from .messages import (
+    AdvanceWorktree,
     BaselineTaken,
+    Charge,
+    CommitResult,
     GoalBriefing,
     Opening,
+    Permit,
+    Reserve,
     Rest,
     Rested,
     Result,
@@ -28,13 +34,16 @@ from .messages import (
     Verified,
     Verify,
     Work,
+    WorktreeAdvanced,
     WrappedUp,
     WrapUp,
 )
+from .purse import Purse
 from .rules import settle, wording
 from .rules.settle import BudgetSpent, Failed, Halt, Intent, Judged, Progress
 from .rules.verdict import APPROVED, DISAPPROVED, criteria, needs_sign_off
 
+_PURSE_PAUSE = timedelta(seconds=0.1)
 _SIGN_OFF = Stopped(
     "paused",
     "runtime",
@@ -51,6 +60,9 @@ class Run(Custody):
     _approved: Verdict | None = None  # and not yet in the conversation
     _waived = False  # the user chose to complete without this audit
     _best_checkpoint: int | None = None
+    _changed: tuple[str, ...] = ()
+    _committed = False  # the approved result is on the worktree's branch
+    purse: Purse | None = None
 
     @property
     def audited(self) -> bool:
@@ -88,18 +100,42 @@ class Run(Custody):
             self.opening = "withdrawn"
         self.overtake()
 
+    def reserve(self, request: Reserve) -> Permit | Hold | BudgetSpent:
+        if self.purse is None:
+            return super().reserve(request)
+        room = self.purse.room(self.goal.id, request)
+        if room is None:
+            return Hold(request.endpoint, self.keeper.now() + _PURSE_PAUSE, "")
+        if isinstance(room, BudgetSpent):
+            return room
+        answer = super().reserve(replace(request, room=room))
+        if not isinstance(answer, Permit):
+            return answer
+        self.purse.promise(self.goal.id, request, answer.max_output)
+        return answer
+
+    def charge(self, charge: Charge) -> None:
+        super().charge(charge)
+        if self.purse:
+            self.purse.settle(self.goal.id)
+
     def overtake(self) -> None:
-        self._approved = None
+        self._approved, self._committed = None, False
         super().overtake()
 
     def _plan(self) -> Iterator[Work]:
         while not self.stopping:
             self.audit_deadline = self.interruption = None
-            baseline = self.dossier.baseline
-            if baseline is None:
+            baseline, worktree = self.dossier.baseline, self.dossier.worktree
+            if worktree and worktree.stage != "ready":
+                yield AdvanceWorktree(worktree)
+            elif baseline is None:
                 yield StopJobs()
                 if not self.stopping:
                     yield TakeBaseline()
+            elif self._approved and worktree and not self._committed:
+                message = wording.commit_message(self._approved, self.dossier.terms, self.goal.id)
+                yield CommitResult(worktree, self._changed, message)
             elif self._approved:
                 yield Rest(self._approval_text(self._approved))
             elif self.dossier.claim:
@@ -130,6 +166,9 @@ class Run(Custody):
                 return None
             case Rested() if self._approved:
                 return self._complete(self._approved)
+            case WorktreeAdvanced(worktree):
+                self.update(worktree=worktree)
+                self._committed = self._approved is not None
             case BaselineTaken(baseline):
                 self.update(baseline=baseline)
                 for text, warning in wording.baseline_remarks(baseline):
@@ -142,7 +181,8 @@ class Run(Custody):
             case Verified(verdict) if verdict.decision == "disapproved":
                 self._reject(verdict)
                 intents += settle.limits_reached(self._progress, self.rig.settings)
-            case Verified(verdict):
+            case Verified(verdict, changes):
+                self._changed = tuple(change.path for change in changes)
                 intents.append(Judged(verdict))
             case _:
                 intents += [result] if isinstance(result, Halt) else []
@@ -160,7 +200,11 @@ class Run(Custody):
                 budgets = self.meter.budgets
                 limit = {"token": budgets.tokens, "cost": budgets.cost_usd, "time": budgets.seconds}
                 self.update(exhausted=budgets)
-                self.stop(settle.stopped_by(intent), budget=limit[kind] or 0, wrap_up=True)
+                self.stop(
+                    settle.stopped_by(intent),
+                    budget=limit.get(kind, budgets.total_cost_usd) or 0,
+                    wrap_up=True,
+                )
             case Failed(reason=reason, unexpected=unexpected):
                 error = ledger.AuditResult(**self.stamp, verdict="error", report=reason)
                 after = [error] if self.audit_deadline is not None else []
@@ -228,6 +272,9 @@ class Run(Custody):
 
     def finish(self) -> None:
         ending = self.ending or Ending("paused", "the run ended")
+        self.meter.kept_back = None
+        if self.purse:
+            self.purse.settle(self.goal.id)
         with suppress(OSError, UsageError):  # the outcome goes out whatever the disk does
             self.put_away()
         total, dossier = self.meter.spend.total, self.dossier
@@ -242,6 +289,7 @@ class Run(Custody):
             ending.suggested_action,
             None if ending.status == "complete" else self._best_checkpoint,
             ending.crashed,
+            self.goal.branch,
             goal_id=self.goal.id,
             session_id=self.seat.id,
         )

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -19,8 +21,9 @@ from ..storage.locks import is_running
 from ..storage.records import Active, Goal, GoalSpec, Terms
 from ..storage.sessions import Proposal, SessionSummary, list_sessions
 from ..storage.spec import check_spec
-from .commands import Deliver, StartReview, Tweak
-from .events import Event
+from .commands import Deliver, OpenSession, StartReview, Tweak
+from .events import Event, Idle, Outcome
+from .hooks import Hooks, Tool, check_tools
 from .office import Office, checked_text
 from .rules.tasks import check_steps
 from .session import Session
@@ -42,24 +45,31 @@ class Runtime:
 
     def __init__(self, office: Office) -> None:
         self._office = office
+        self._focus: str | None = None
 
     @classmethod
     def start(
         cls,
         workspace: str | os.PathLike[str] = ".",
         *,
+        tools: Sequence[Tool] = (),
+        answer: Callable[[str, Sequence[str]], str | None] | None = None,
         confirm: Callable[[str], bool] | None = None,
         **settings: object,
     ) -> Self:
         """Any setting is a keyword; `model` and `auditor_model` also take a `Model`.
 
+        `answer` gets each of the agent's questions with its options; None leaves one unanswered.
         `confirm` is asked, in the caller's thread, what only the user may allow. Without it
         the answer is no.
         """
         path = Path(workspace).expanduser().resolve()
         if not path.is_dir():
             raise UsageError(f"{path} is not a folder: choose the workspace with -C")
-        return cls(Office(path, settings, confirm or (lambda _question: False)))
+        if tools:
+            check_tools(tools)
+        hooks = Hooks(tools=tuple(tools), answer=answer)
+        return cls(Office(path, settings, confirm or (lambda _question: False), hooks))
 
     def __enter__(self) -> Self:
         return self
@@ -86,12 +96,69 @@ class Runtime:
 
     # Running goals, with nobody there to answer questions
 
-    def submit(self, spec: GoalSpec, *, sisyphus: bool = False) -> GoalFuture:
-        return self._office.start(None, *self._office.prepare(Proposal(Terms(spec, sisyphus))))
+    def submit(
+        self, spec: GoalSpec, *, sisyphus: bool = False, worktree: bool = False
+    ) -> GoalFuture:
+        """With `worktree`, it gets a checkout and a branch of its own, and many can run at once."""
+        office = self._office
+        return office.start(
+            None, *office.prepare(Proposal(Terms(spec, sisyphus)), worktree=worktree)
+        )
+
+    def batch(
+        self,
+        specs: Mapping[str, GoalSpec],
+        *,
+        jobs: int = 4,
+        total_cost_budget: float | str | None = None,
+    ) -> Pending[dict[str, Outcome]]:
+        """Run each in a worktree. One that ran before is resumed, or skipped if it is done."""
+        from .batch import Batch
+        from .futures import Pending
+
+        batch = Batch(self._office, specs, jobs, total_cost_budget)
+        self._office.drive(batch.drive)
+        return Pending(batch.outcomes)
+
+    def draft(self, text: str, *, sisyphus: bool = False) -> Pending[GoalSpec | None]:
+        """Start a draft, or answer the last proposal. None if the agent replied without one."""
+        from .futures import Pending
+
+        session, proposed = self._own_session, Future[GoalSpec | None]()
+
+        def on_idle(event: Event) -> None:
+            if isinstance(event, Idle) and event.session_id == session.id and not proposed.done():
+                unsubscribe()
+                draft = None
+                with suppress(UsageError):  # the runtime was closed meanwhile
+                    draft = session.state().draft
+                proposed.set_result(draft.proposal.terms.spec if draft and draft.proposal else None)
+
+        state = session.state()
+        if state.doing != "nothing":
+            raise UsageError("the last draft, or its goal, is still under way: wait for its future")
+        unsubscribe = self.subscribe(on_idle)
+        try:
+            session.say(text) if state.draft else session.draft(text, sisyphus=sisyphus)
+        except BaseException:
+            unsubscribe()
+            raise
+        return Pending(proposed)
+
+    def confirm(self, spec: GoalSpec | None = None) -> GoalFuture:
+        """Run the proposed draft, or an edited form of it."""
+        return self._own_session.confirm(spec)
+
+    def cancel_draft(self) -> None:
+        self._own_session.cancel_draft()
+
+    def focus(self, goal_id: str | None) -> None:
+        """Choose the goal that calls without an id mean."""
+        self._focus = None if goal_id is None else self._office.reader.find(goal_id).id
 
     def resume(self, goal_id: str | None = None) -> GoalFuture:
         reader = self._office.reader
-        goal = reader.only(goal_id, "resume", lambda goal: not reader.running(goal))
+        goal = reader.only(self._named(goal_id), "resume", lambda goal: not reader.running(goal))
         return self._office.start(None, *self._office.prepare_again(goal))
 
     def audit(self, spec: GoalSpec, *, base: str = "HEAD") -> Pending[Report]:
@@ -109,23 +176,25 @@ class Runtime:
 
     def pause(self, goal_id: str | None = None, *, reason: str = "") -> GoalStatus:
         """Returns once the run's processes have ended."""
-        goal = self._office.reader.only(goal_id, "pause", self._urgency)
+        goal = self._office.reader.only(self._named(goal_id), "pause", self._urgency)
         return self._order(goal, Pause(reason))
 
     def clear(self, goal_id: str | None = None) -> GoalStatus:
         """Archive the goal as cancelled. Its work stays in the workspace."""
-        return self._order(self._office.reader.only(goal_id, "clear", lambda _: 0), Clear())
+        return self._order(
+            self._office.reader.only(self._named(goal_id), "clear", lambda _: 0), Clear()
+        )
 
     def steer(self, text: str, goal_id: str | None = None) -> GoalStatus:
         """The executor reads it at its next step, now or after a resume."""
         order = Steer(checked_text(text, "the message"))
-        goal = self._office.reader.only(goal_id, "steer", self._urgency)
+        goal = self._office.reader.only(self._named(goal_id), "steer", self._urgency)
         self._office.ask(Deliver(goal.id, order))
         return self.status(goal.id)
 
     def tweak(self, spec: GoalSpec, goal_id: str | None = None) -> GoalStatus:
         """Replace the spec, which voids any audit in flight."""
-        goal = self._office.reader.only(goal_id, "tweak", self._urgency)
+        goal = self._office.reader.only(self._named(goal_id), "tweak", self._urgency)
         terms = replace(goal.terms, spec=spec)
         check_spec(spec)
         check_steps(terms)
@@ -143,31 +212,31 @@ class Runtime:
         return self._office.reader.files.scan(archived=archived)[1]
 
     def status(self, goal_id: str | None = None) -> GoalStatus:
-        return self._office.reader.status(self._office.reader.latest(goal_id))
+        return self._office.reader.status(self._latest(goal_id))
 
     def log(self, goal_id: str | None = None) -> list[dict[str, Any]]:
         """The goal's lines in the ledger, oldest first, as they are stored."""
         from .ledger import History
 
-        return self._office.ask(History(self._office.reader.latest(goal_id).id))
+        return self._office.ask(History(self._latest(goal_id).id))
 
     def watch(self, goal_id: str | None = None) -> Iterator[Event]:
         """Recent and new events of a run in any process, until it ends."""
-        return self._office.reader.watch(self._office.reader.latest(goal_id))
+        return self._office.reader.watch(self._latest(goal_id))
 
     def report(self, goal_id: str | None = None) -> Report:
-        return self._archive.report(self._office.reader.latest(goal_id))
+        return self._archive.report(self._latest(goal_id))
 
     def diff(self, goal_id: str | None = None) -> str:
         """The change since approval, as a patch."""
-        return self._archive.diff(self._office.reader.latest(goal_id))
+        return self._archive.diff(self._latest(goal_id))
 
     def checkpoints(self, goal_id: str | None = None) -> list[Checkpoint]:
-        return self._archive.checkpoints(self._office.reader.latest(goal_id))
+        return self._archive.checkpoints(self._latest(goal_id))
 
     def restore(self, number: int, goal_id: str | None = None) -> Restored:
         """Put the workspace back to a checkpoint, after saving its present state as another."""
-        return self._archive.restore(self._office.reader.latest(goal_id), number)
+        return self._archive.restore(self._latest(goal_id), number)
 
     def prune(self, *, days: float = 30) -> dict[str, int]:
         """Delete the checkpoints of goals that ended so long ago. Returns the bytes, by goal."""
@@ -207,6 +276,16 @@ class Runtime:
         from .archive import Archive
 
         return Archive(self._office)
+
+    @cached_property
+    def _own_session(self) -> Session:
+        return Session(self._office, self._office.ask(OpenSession(None, attended=False)))
+
+    def _named(self, goal_id: str | None) -> str | None:
+        return self._focus if goal_id is None else goal_id
+
+    def _latest(self, goal_id: str | None) -> Goal:
+        return self._office.reader.latest(self._named(goal_id))
 
     def _urgency(self, goal: Goal) -> int:
         return self._office.reader.running(goal) + isinstance(goal.state, Active)

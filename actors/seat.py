@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from concurrent.futures import Future
 from itertools import count
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -19,9 +19,12 @@ from .actor import Surroundings
 from .events import Event, Idle, QuestionAsked, TasksProposed
 from .keeper import Keeper
 from .messages import Assignment, CallOff, Dismiss, Ticket
+from .purse import Purse
 
 if TYPE_CHECKING:
     from .activity import Activity
+
+Kind = Literal["attended", "unattended", "one_run"]
 
 
 class Hall(Struct, frozen=True):
@@ -32,6 +35,7 @@ class Hall(Struct, frozen=True):
     tell_crew: Callable[[Assignment | CallOff | Dismiss], None]
     notify: Callable[[str, Event], None]
     holds: dict[str, Hold]  # by endpoint, so that a rate limit slows every goal
+    purses: dict[str, Purse]
 
 
 class OpenQuestion(Struct, frozen=True):
@@ -45,12 +49,13 @@ class OpenPlan(Struct, frozen=True):
 
 
 class Seat:
-    def __init__(self, hall: Hall, log: SessionLog | None, session_id: str, attended: bool) -> None:
+    def __init__(self, hall: Hall, log: SessionLog | None, session_id: str, kind: Kind) -> None:
         self.hall = hall
         self.id = session_id
-        self.attended = attended
+        self.attended = kind == "attended"
+        self.lasting = kind != "one_run"
         self.log = log  # an audit without a goal keeps none
-        self.standing = log.standing() if log and attended else Standing()
+        self.standing = log.standing() if log and self.lasting else Standing()
         self.activity: Activity | None = None
         self.notes: list[UserMessage] = []  # for the model, at its next step
         self.question: OpenQuestion | None = None
@@ -90,7 +95,7 @@ class Seat:
             activity.finish()
         finally:
             activity.over.set_result(None)
-            if self.attended:
+            if self.lasting:
                 self.emit(Idle())
 
     def emit(self, event: Event, notify_command: str | None = None) -> None:

@@ -33,6 +33,8 @@ class GoalStatus(Struct, frozen=True, kw_only=True):
     tasks: TaskList | None
     spec: GoalSpec
     path: str
+    branch: str | None = None
+    worktree: str | None = None
     created_at: datetime
     updated_at: datetime
 

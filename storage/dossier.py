@@ -1,6 +1,7 @@
 """What the runtime keeps about a goal where the agent cannot reach it."""
 
 from datetime import datetime
+from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
@@ -53,6 +54,7 @@ class Budgets(Struct, frozen=True):
     tokens: int | None = None
     cost_usd: float | None = None
     seconds: float | None = None
+    total_cost_usd: float | None = None  # of the batch that the goal is in
 
 
 class Verdict(Struct, frozen=True):
@@ -81,6 +83,19 @@ class Hold(Struct, frozen=True):
     reason: str
 
 
+class Worktree(Struct, frozen=True):
+    top: str
+    folder: str  # the workspace's place below the top
+    branch: str
+    base: str  # the commit that it branches from
+    stage: Literal["planned", "checked_out", "ready"] = "planned"
+    copied: tuple[str, ...] = ()  # by copy_ignored
+
+    @property
+    def workspace(self) -> Path:
+        return Path(self.top, self.folder)
+
+
 class Dossier(Struct, frozen=True, kw_only=True):
     version: int = 1
     terms: Terms  # as the user approved them
@@ -90,10 +105,13 @@ class Dossier(Struct, frozen=True, kw_only=True):
     exhausted: Budgets | None = None  # the budgets that stopped it last
     runner_pid: int | None = None  # cleared by a run that ends in order
     exposed: bool = False  # tools could write the goal file since it last matched `terms`
+    worktree: Worktree | None = None
+    batch_key: str | None = None  # by which a batch knows its goals again
     baseline: Baseline | None = None
     claim: Claim | None = None
     verdicts: tuple[Verdict, ...] = ()
     steering: tuple[str, ...] = ()
+    last_letter: str = ""  # from the inbox, so that a crash does not repeat it
     questions: tuple[str, ...] = ()  # asked while nobody was there
     reached: tuple[str, ...] = ()  # endpoints that have answered this goal
     hold: Hold | None = None

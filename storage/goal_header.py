@@ -106,6 +106,7 @@ def read_header(header: Json, spec: GoalSpec, fallback_id: str, fallback_time: d
         tokens_used=usage.count("tokensUsed"),
         active_seconds=usage.count("activeSeconds"),
         cost_usd=own.number("costUsd"),
+        branch=own.text("branch"),
         tasks=tasks,
         foreign=fields.rest | _present(usage=usage.rest or None, pigoal=own.rest or None),
     )
@@ -187,6 +188,7 @@ def write_header(goal: Goal, prompt: str, stored_path: str) -> Json:
         phase=state.phase if isinstance(state, Active) else None,
         stoppedBy=stop.by if stop else None,
         costUsd=goal.cost_usd,
+        branch=goal.branch,
     )
     known = _present(
         version=SHARED_VERSION,

@@ -108,4 +108,5 @@ class Goal(Struct, frozen=True):
     active_seconds: int = 0
     cost_usd: float | None = None  # None while no price is known
     tasks: TaskList | None = None
+    branch: str | None = None  # set when it is worked on in a worktree of its own
     foreign: dict[str, Any] = {}

@@ -101,6 +101,8 @@ def _conditions(mode: GoalBriefing, rig: Rig) -> list[str]:
         "The task tools are switched off.": settings.disable_tasks and not sisyphus,
         "The user allows changes to the existing tests.": settings.tests_may_change,
         "No auditor will look at this goal, so your own verification is all.": not mode.audited,
+        f"Work in {rig.policy.workspace}, a git worktree of your own. The runtime commits the "
+        f"approved result on {rig.branch}.": rig.branch is not None,
         "There is no network.": not settings.allow_network,
     }
     return [note for note, holds in notes.items() if holds]

@@ -12,7 +12,9 @@ from ...storage.errors import UsageError
 from ...storage.records import GoalSpec, Terms
 from ...storage.sessions import Proposal
 from ...storage.spec import parse_spec, render_spec
+from ...storage.wire import valid_unicode
 from ..desk import Desk
+from ..events import Notice
 from ..messages import (
     AskUser,
     Brief,
@@ -21,7 +23,6 @@ from ..messages import (
     DraftBriefing,
     GoalBriefing,
     MoveTask,
-    Park,
     ProposeDraft,
     ProposeGoal,
     SetTasks,
@@ -30,8 +31,18 @@ from ..messages import (
 from ..rules.settle import AgentStop, Claimed
 from ..rules.tasks import TaskMove
 from ..rules.wording import paragraphs
+from . import waiting
 from .briefs import Mode, goal_text, tasks_text
-from .tools import CreateGoal, GetGoal, ProposeGoalDraft, Question, SetGoalTasks, UpdateGoal
+from .extras import Extras, in_a_thread
+from .tools import (
+    CreateGoal,
+    ExtraCall,
+    GetGoal,
+    ProposeGoalDraft,
+    Question,
+    SetGoalTasks,
+    UpdateGoal,
+)
 
 _LOOKS = (Read, Grep, Find, Ls)
 _NO_GOAL = "Refused: no goal is running."
@@ -42,7 +53,9 @@ def _refused(text: str) -> ToolResult:
 
 
 class Toolbox:
-    def __init__(self, desk: Desk, sandbox: Sandbox, mode: Mode) -> None:
+    def __init__(self, desk: Desk, sandbox: Sandbox, mode: Mode, extras: Extras) -> None:
+        self.tools = extras.tools
+        self._extras = extras
         self.mode = mode  # as the model was last briefed
         self.stopped = False
         self.stop: AgentStop | Claimed | None = None
@@ -66,7 +79,10 @@ class Toolbox:
             case GetGoal(), _:
                 return ToolResult(self._describe(self._desk.ask(Brief()).mode))
             case Question(question, options), _:
-                return self._ask(AskUser(question.strip(), options))
+                return self._ask_user(AskUser(question.strip(), options))
+            case ExtraCall(), GoalBriefing() | ChatBriefing():
+                self.worked = self.may_have_written = True
+                return self._extras.call(self._desk, call)
             case UpdateGoal(), GoalBriefing() as briefing:
                 return self._update(call, briefing)
             case SetGoalTasks(plan, block), GoalBriefing(goal=goal):
@@ -99,10 +115,10 @@ class Toolbox:
                     "Refused: this sandbox cannot keep a command from changing the workspace "
                     "while drafting. Use read, grep, find and ls."
                 )
-        if isinstance(call, Wait):
-            desk.ask(Park(f"job {call.job}" if call.job else "a job or a timer", call.seconds))
         self.worked = True
         self.may_have_written |= not isinstance(call, _LOOKS)
+        if isinstance(call, Wait):
+            return waiting.wait(desk, self._sandbox, call, self.mode)
         return self._sandbox.call(call, desk.rig.settings.tool_timeout, desk.cancel)
 
     def _update(self, call: UpdateGoal, briefing: GoalBriefing) -> ToolResult:
@@ -125,6 +141,18 @@ class Toolbox:
         if isinstance(latest, GoalBriefing) and isinstance(self.mode, GoalBriefing):
             self.mode = replace(self.mode, goal=latest.goal)
         return result
+
+    def _ask_user(self, asked: AskUser) -> ToolResult:
+        desk, answer = self._desk, self._desk.rig.hooks.answer
+        if answer:
+            try:
+                text = desk.wait_for(in_a_thread(lambda: answer(asked.question, asked.options)))
+            except RuntimeError as error:
+                desk.emit(Notice(f"The program failed to answer a question: {error}", True))
+            else:
+                if text:
+                    return ToolResult(valid_unicode(str(text)))
+        return self._ask(asked)
 
     def _ending_turn(self, petition: ToolPetition) -> ToolResult:
         result = self._ask(petition)

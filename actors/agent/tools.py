@@ -66,7 +66,12 @@ class RecordFinding(_Arguments, frozen=True):
 
 class ToolDefinition(Struct, frozen=True):
     schema: ToolSchema
-    arguments: type[Struct]
+    arguments: type[Struct] | None  # None: whoever provides the tool checks them
+
+
+class ExtraCall(Struct, frozen=True):
+    name: str
+    arguments: Json
 
 
 class MalformedCallError(Exception):
@@ -234,6 +239,8 @@ def read_call(call: ToolCall, tools: Mapping[str, ToolDefinition]) -> Struct:
         raise MalformedCallError(
             f"Not run: the arguments are not a valid JSON object ({error})."
         ) from None
+    if tool.arguments is None:
+        return ExtraCall(call.name, given)
     try:
         # Models write null for an argument that they mean to leave out.
         return msgspec.convert({k: v for k, v in given.items() if v is not None}, tool.arguments)

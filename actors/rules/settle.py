@@ -29,7 +29,7 @@ class Judged(Struct, frozen=True, tag=True):
 
 
 class BudgetSpent(Struct, frozen=True, tag=True):
-    budget: Literal["token", "cost", "time"]
+    budget: Literal["token", "cost", "time", "total-cost"]
 
 
 class Failed(Struct, frozen=True, tag=True):

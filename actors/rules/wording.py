@@ -1,6 +1,7 @@
 """Goals, tasks and verdicts as Markdown, in which quoted text stays text."""
 
 import re
+import textwrap
 from collections.abc import Iterable, Mapping
 
 from ...storage.dossier import Verdict
@@ -103,6 +104,19 @@ def findings_text(verdict: Verdict, wanted: Mapping[str, str]) -> str:
         f"{finding.criterion} is {'met' if finding.met else 'NOT met'} "
         f"({clip(wanted.get(finding.criterion, ''), 100)}): {finding.evidence}"
         for finding in verdict.findings
+    )
+
+
+def commit_message(verdict: Verdict, terms: Terms, goal_id: str) -> str:
+    objective = terms.spec.objective
+    subject = textwrap.shorten(objective.lstrip("# ").partition("\n")[0], 72, placeholder="…")
+    return paragraphs(
+        subject if subject.strip("…") else objective[:72].partition("\n")[0],
+        verdict.claim,
+        findings_text(verdict, criteria(terms, verdict.examination)),
+        bullets(f"{code(check.command)} {ending(check)}" for check in verdict.examination.checks),
+        "Approved by the auditor." if verdict.decision == "approved" else "Not audited.",
+        f"Pigoal-Goal: {goal_id}\n",
     )
 
 

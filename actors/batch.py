@@ -1,0 +1,157 @@
+"""Many goals, a worktree each, a few at a time."""
+
+import hashlib
+import os
+import secrets
+from collections import deque
+from collections.abc import Mapping
+from concurrent.futures import Future
+from queue import SimpleQueue
+
+import msgspec
+from msgspec.structs import replace
+
+from ..storage import worktrees
+from ..storage.dossier import Dossier
+from ..storage.errors import UsageError
+from ..storage.records import Closed, Goal, GoalSpec, Terms
+from ..storage.sessions import Proposal
+from ..storage.settings import SETTINGS
+from .commands import Creation, Resumption
+from .events import Notice, Outcome, SpecTaken
+from .messages import Rig, SharedBudget
+from .office import UNCOMMITTED, Office
+
+Plan = Outcome | tuple[Rig, Creation | Resumption]  # finished already, or how to start it
+
+
+class Batch:
+    def __init__(
+        self, office: Office, specs: Mapping[str, GoalSpec], jobs: int, total: float | str | None
+    ) -> None:
+        """Finds all that can be wrong with any spec, and changes nothing."""
+        if not specs or jobs < 1:
+            raise UsageError("a batch needs at least one spec, and --jobs of 1 or more")
+        self.outcomes: Future[dict[str, Outcome]] = Future()
+        self._office = office
+        self._jobs = jobs
+        limit = _read_total(total)
+        base, folder, self._uncommitted = worktrees.starting_point(office.places.workspace)
+        earlier = self._earlier_goals()
+        self._plans: dict[str, Plan] = {}
+        costs: dict[str, float] = {}
+        for name, spec in specs.items():
+            key = _key(name, spec)
+            try:
+                if key in earlier:
+                    goal = earlier[key][0]
+                    costs[goal.id] = office.reader.status(goal).cost_usd or 0.0
+                    self._plans[name] = self._take_up(*earlier[key])
+                else:
+                    rig, creation = office.prepare(Proposal(Terms(spec)))
+                    self._plans[name] = (
+                        rig,
+                        replace(creation, start=(base, folder), batch_key=key),
+                    )
+            except UsageError as error:
+                raise UsageError(f"{name}: {error}") from None
+        if limit is not None:
+            self._share(SharedBudget(secrets.token_hex(8), limit, costs))
+
+    def drive(self) -> None:
+        try:
+            self.outcomes.set_result(self._drive())
+        except Exception as error:
+            self.outcomes.set_exception(error)
+
+    def _drive(self) -> dict[str, Outcome]:
+        if self._uncommitted:
+            self._office.bus.publish(Notice(UNCOMMITTED, warning=True))
+        waiting, ended = deque(self._plans), SimpleQueue[tuple[str, Outcome]]()
+        outcomes: dict[str, Outcome] = {}
+        out_of_money = False
+        while len(outcomes) < len(self._plans):
+            running = len(self._plans) - len(waiting) - len(outcomes)
+            if waiting and running < self._jobs and ended.empty():
+                self._start(waiting.popleft(), ended, out_of_money=out_of_money)
+                continue
+            name, outcomes[name] = ended.get()
+            out_of_money |= outcomes[name].reason == _OUT_OF_MONEY
+        return {name: outcomes[name] for name in self._plans}
+
+    def _start(
+        self, name: str, ended: SimpleQueue[tuple[str, Outcome]], *, out_of_money: bool
+    ) -> None:
+        plan, office = self._plans[name], self._office
+        if not isinstance(plan, Outcome):
+            goal_id = plan[1].goal_id if isinstance(plan[1], Resumption) else None
+            try:
+                if out_of_money:
+                    raise UsageError(_OUT_OF_MONEY)
+                future = office.start(None, *plan)
+            except UsageError as error:
+                status = "budget_limited" if out_of_money else "paused"
+                plan = Outcome(status, f"not started: {error}", "", 0, 0, None, goal_id=goal_id)
+            else:
+                office.bus.publish(SpecTaken(name, goal_id=future.goal_id))
+                future.when_done(lambda outcome: ended.put((name, outcome)))
+                return
+        office.bus.publish(SpecTaken(name, plan, goal_id=plan.goal_id))
+        ended.put((name, plan))
+
+    def _earlier_goals(self) -> dict[str, tuple[Goal, Dossier]]:
+        """A goal that the user cleared is forgotten, so that its spec starts again."""
+        reader, found = self._office.reader, dict[str, tuple[Goal, Dossier]]()
+        goals, damaged = reader.files.scan(archived=True)
+        if damaged:  # it may be one of this batch, which would then be done twice
+            raise UsageError(f"{damaged[0].path} cannot be read: {damaged[0].cause}")
+        for goal in goals:
+            dossier = reader.dossier(goal)
+            finished = dossier and dossier.completed and goal.state.status == "complete"
+            if dossier and dossier.batch_key and (finished or not isinstance(goal.state, Closed)):
+                found[dossier.batch_key] = (goal, dossier)
+        return found
+
+    def _take_up(self, goal: Goal, dossier: Dossier) -> Plan:
+        if not isinstance(goal.state, Closed):
+            return self._office.prepare_again(goal)
+        status = self._office.reader.status(goal)
+        return Outcome(
+            "complete",
+            "completed by an earlier run",
+            dossier.result,
+            status.loops,
+            status.tokens_used,
+            status.cost_usd,
+            audited=dossier.verdicts[-1].decision == "approved",
+            branch=goal.branch,
+            goal_id=goal.id,
+        )
+
+    def _share(self, shared: SharedBudget) -> None:
+        for name, plan in self._plans.items():
+            if isinstance(plan, Outcome):
+                continue
+            rig, order = plan
+            for info in (rig.executor.model.info, rig.auditor.model.info):
+                if info.price is None:
+                    raise UsageError(
+                        f"{info.name} has no known price, so --total-cost-budget cannot be kept: "
+                        "use --token-budget"
+                    )
+            budgets = replace(rig.budgets, total_cost_usd=shared.limit)
+            self._plans[name] = (replace(rig, budgets=budgets, shared=shared), order)
+
+
+_OUT_OF_MONEY = "the total-cost budget is used up"
+
+
+def _read_total(total: float | str | None) -> float | None:
+    limit = None if total is None else SETTINGS["cost_budget"].parse(total, "--total-cost-budget")
+    return None if limit == "default" else limit
+
+
+def _key(name: str, spec: GoalSpec) -> str:
+    """A spec that was edited is another goal. A file is the same by any path to it."""
+    identity = os.path.realpath(name) if os.path.isfile(name) else name
+    return hashlib.sha256(os.fsencode(identity) + msgspec.json.encode(spec)).hexdigest()
