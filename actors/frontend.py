@@ -9,7 +9,7 @@ from ..storage.evidence import Checkpoint, CheckResult, FileChange, Finding, Res
 from ..storage.goal_format import format_duration, format_tokens
 from ..storage.records import Task, TaskList, Terms
 from ..storage.sessions import Draft, Proposal, SessionSummary
-from ..storage.settings import SETTINGS
+from ..storage.settings import SETTINGS, find_setting
 from .commands import SessionState
 from .rules.approval import terms_diff
 from .rules.tasks import every_task
@@ -43,6 +43,7 @@ __all__ = [
     "ending",
     "every_task",
     "fenced",
+    "find_setting",
     "format_duration",
     "format_tokens",
     "terms_diff",

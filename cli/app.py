@@ -31,6 +31,7 @@ SECTIONS = {
     "Run": {
         "run": Entry("run_commands:run", "Work on a goal until an audit approves it.", "settings"),
         "resume": Entry("run_commands:resume", "Go on with a goal that stopped.", "settings"),
+        "batch": Entry("batch_command:batch", "Run many specs, a worktree each.", "settings"),
         "audit": Entry("audit_command:audit", "Verify work that anyone did.", "settings"),
         "demo": Entry("demo:demo", "See a whole run, with no key and no network."),
     },
@@ -47,7 +48,7 @@ SECTIONS = {
         "diff": Entry("review_commands:diff", "Show the change since the goal was approved."),
         "log": Entry("review_commands:log", "Show what has happened to a goal."),
         "restore": Entry("review_commands:restore", "List the checkpoints, or go back to one."),
-        "prune": Entry("review_commands:prune", "Delete the checkpoints of old goals."),
+        "prune": Entry("review_commands:prune", "Delete old goals' checkpoints and worktrees."),
     },
     "Set up": {
         "config": Entry("setup_commands:config", "Show the settings, or change one."),
@@ -69,7 +70,8 @@ def execute(arguments: list[str]) -> int:
             return command.invoke(context)
     except typer.TyperException as error:
         program = getattr(getattr(error, "ctx", None), "command_path", f"pigoal {name or ''}")
-        complain(f"{error.format_message()} See `{program.strip()} --help`.")
+        message = error.format_message().rstrip(".")
+        complain(f"{message}{'' if message.endswith('?') else '.'} See `{program.strip()} --help`.")
         return USAGE
 
 
@@ -144,7 +146,9 @@ def _write_options(command: TyperCommand | TyperGroup, context: Any, formatter: 
     for parameter in command.get_params(context):
         if record := parameter.get_help_record(context):
             usual = "Options" if parameter.param_type_name == "option" else "Arguments"
-            flags = f"--[no-]{parameter.opts[0][2:]}" if parameter.secondary_opts else record[0]
+            flags = record[0] if usual == "Options" else str(parameter.metavar)
+            if parameter.secondary_opts:
+                flags = f"--[no-]{parameter.opts[0][2:]}"
             heading = getattr(parameter, "rich_help_panel", None) or usual
             sections.setdefault(heading, []).append((flags, record[1]))
     _write_sections(sections, formatter)
@@ -161,6 +165,10 @@ def _write_sections(sections: dict[str, list[tuple[str, str]]], formatter: Any) 
 
 
 class _Command(TyperCommand):
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        arguments = (each for each in self.params if each.param_type_name == "argument")
+        return ["[OPTIONS]", *(str(each.metavar) for each in arguments)]
+
     def format_options(self, ctx: Any, formatter: Any) -> None:
         _write_options(self, ctx, formatter)
 

@@ -58,7 +58,7 @@ class Following(Generic[P_co]):
         self._closed = Future[None]()
         runtime.subscribe(self._events.put)
         threading.Thread(target=self._close, name="pigoal-close", daemon=True).start()
-        signal.signal(signal.SIGALRM, lambda *_: point_at_nothing(1, 2))
+        signal.signal(signal.SIGALRM, lambda _number, _frame: point_at_nothing(1, 2))
         on_stop_signal(self._interrupt)
         try:
             self.pending = start()

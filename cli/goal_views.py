@@ -22,7 +22,8 @@ def state_of(goal: GoalStatus) -> tuple[str, str]:
 
 def goal_table(goals: Sequence[GoalStatus], focused: str | None = None) -> Page:
     """`focused` is the id of a goal to point out."""
-    titles = ("ID", "STATUS", "TASKS", "TOKENS", "OBJECTIVE")
+    branched = any(goal.branch for goal in goals)
+    titles = ("ID", "STATUS", "TASKS", "TOKENS", *["BRANCH"] * branched, "OBJECTIVE")
     rows: list[Sequence[Span]] = [[(title, "dim") for title in titles]]
     rows += (
         (
@@ -30,6 +31,7 @@ def goal_table(goals: Sequence[GoalStatus], focused: str | None = None) -> Page:
             state_of(goal),
             f"{goal.tasks_complete}/{goal.tasks_total}" if goal.tasks_total else "-",
             format_tokens(goal.tokens_used),
+            *[goal.branch or "-"] * branched,
             shortened(goal.objective, 160),
         )
         for goal in goals
@@ -40,10 +42,15 @@ def goal_table(goals: Sequence[GoalStatus], focused: str | None = None) -> Page:
 def next_for(goal: GoalStatus, *, sign_off: bool = False, in_shell: bool = False) -> str | None:
     if goal.runner == "running":
         return None if in_shell else f"pigoal watch {goal.id}"
-    command = wording.next_command(goal.status, goal.id, sign_off=sign_off, in_shell=in_shell)
-    if goal.status == "budget_limited" and not in_shell:
-        return f"{command} {wording.budget_flag(goal.reason)}"
-    return command
+    if goal.status == "complete" and goal.branch:
+        return f"git merge {goal.branch}"
+    if goal.status in ("complete", "cancelled"):
+        return f"pigoal diff {goal.id}"
+    if sign_off:
+        return f"pigoal resume {goal.id} --tests-may-change"
+    if in_shell:
+        return "/goal-resume"
+    return wording.resume_command(goal.id, goal.suggested_action)
 
 
 def goal_status(goal: GoalStatus, *, verbose: bool = False, in_shell: bool = False) -> Page:
@@ -66,6 +73,8 @@ def goal_status(goal: GoalStatus, *, verbose: bool = False, in_shell: bool = Fal
             ("Status", (state, style)),
             ("Reason", goal.reason),
             ("Wakes", wakes and f"in {wording.countdown(wakes)}, at {wording.local_time(wakes)}"),
+            ("Branch", goal.branch),
+            ("Worktree", goal.worktree),
             ("Tasks", f"{goal.tasks_complete}/{goal.tasks_total}" if goal.tasks_total else None),
             ("Spent", spent),
             ("Budget", f"{format_tokens(goal.token_budget)} tokens" if goal.token_budget else None),

@@ -1,21 +1,28 @@
 """The board, redrawn at a fixed rate under the scrolling transcript."""
 
 import time
+from collections.abc import Callable
+from typing import Protocol
 
 from rich.live import Live
 
 from ..actors.events import Event
-from .board import FRAME_SECONDS, Board
+from .board import FRAME_SECONDS
 from .screens import Screen
 from .streams import console
 from .text import Page
-from .transcript import render
+
+
+class _Board(Protocol):
+    def take(self, event: Event) -> None: ...
+    def __rich__(self) -> Page: ...
 
 
 class LiveScreen(Screen):
-    def __init__(self) -> None:
+    def __init__(self, board: _Board, lasting: Callable[[Event], Page | None]) -> None:
         self._console = console()
-        self._board = Board()
+        self._board = board
+        self._lasting = lasting
         self._live = Live(console=self._console, auto_refresh=False, transient=True)
         self._unprinted = Page()
         self._drawn = ""
@@ -25,7 +32,7 @@ class LiveScreen(Screen):
 
     def take(self, event: Event) -> None:
         self._board.take(event)
-        if page := render(event):
+        if page := self._lasting(event):
             self._unprinted.extend(page)
 
     def tick(self) -> None:

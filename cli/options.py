@@ -85,7 +85,7 @@ class Invocation:
     def start(self, confirm: Callable[[str], bool] = ask_on_a_terminal) -> Runtime:
         from ..actors import Runtime
 
-        _keep_libraries_quiet()
+        keep_libraries_quiet()
         return Runtime.start(self.workspace, confirm=confirm, **self.settings)
 
 
@@ -106,7 +106,7 @@ def warn(runtime: Runtime) -> None:
         complain(f"warning: {warning}")
 
 
-def _keep_libraries_quiet() -> None:
+def keep_libraries_quiet() -> None:
     """What matters reaches the user as an event or an error. A log line would tear the view."""
     import logging
     import sys

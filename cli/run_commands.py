@@ -38,6 +38,9 @@ def run(
     sisyphus: Annotated[
         bool, typer.Option("--sisyphus", help="Do the objective's numbered steps, in order.")
     ] = False,
+    worktree: Annotated[
+        bool, typer.Option("--worktree", help="Work in a checkout and on a branch of its own.")
+    ] = False,
     detached: Detach = False,
     as_json: Json = False,
 ) -> int:
@@ -48,7 +51,7 @@ def run(
     )
 
     def submit(runtime: Runtime) -> _PendingGoal:
-        return runtime.submit(spec, sisyphus=sisyphus)
+        return runtime.submit(spec, sisyphus=sisyphus, worktree=worktree)
 
     return _work(context, submit, ask_on_a_terminal, detached=detached, as_json=as_json)
 

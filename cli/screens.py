@@ -1,8 +1,10 @@
 """Where events go: JSON lines, plain lines, or a live view."""
 
 import sys
+from typing import TextIO
 
 from ..actors.events import Event
+from .board import Board
 from .streams import print_json
 from .transcript import render
 
@@ -26,16 +28,19 @@ class JsonScreen(Screen):
 
 
 class PlainScreen(Screen):
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
     def take(self, event: Event) -> None:
         if page := render(event):
-            sys.stdout.write(page.plain)
+            self._stream.write(page.plain)
 
 
 def screen_for(*, as_json: bool) -> Screen:
     if as_json:
         return JsonScreen()
     if not sys.stdout.isatty():
-        return PlainScreen()
+        return PlainScreen(sys.stdout)
     from .live import LiveScreen
 
-    return LiveScreen()
+    return LiveScreen(Board(), render)

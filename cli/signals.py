@@ -9,7 +9,7 @@ def on_stop_signal(act: Callable[[], object]) -> None:
     if signal.getsignal(signal.SIGHUP) not in (signal.SIG_IGN, _stay):  # nohup, or --detach
         numbers.append(signal.SIGHUP)
     for number in numbers:
-        signal.signal(number, lambda *_: act())
+        signal.signal(number, lambda _number, _frame: act())
 
 
 def outlive_the_terminal() -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from msgspec.structs import asdict
+from msgspec.structs import replace
 
 from ..actors import GoalSpec, UsageError, parse_spec, read_spec_file
 
@@ -45,4 +45,4 @@ def given_spec(objective: str | None, file: str | None, **more: Sequence[str] | 
     else:
         raise UsageError("there is no objective: give one in quotes, or a spec with --file")
     added = {part: (*getattr(spec, part), *items) for part, items in more.items() if items}
-    return GoalSpec(**asdict(spec) | added)
+    return replace(spec, **added)

@@ -2,7 +2,7 @@
 
 from ..actors import events
 from ..actors.events import Event
-from ..actors.frontend import CheckResult, Finding, Verdict, ending, format_duration, format_tokens
+from ..actors.frontend import CheckResult, Finding, Verdict, ending, format_tokens
 from . import wording
 from .goal_views import task_tree
 from .text import Page, counted, one_line, safe, shortened
@@ -73,11 +73,6 @@ def render(event: Event, *, in_shell: bool = False) -> Page | None:
 
 
 def _start(run: events.RunStarted) -> Page:
-    budgets = wording.dotted(
-        None if run.cost_budget is None else wording.dollars(run.cost_budget),
-        None if run.token_budget is None else f"{format_tokens(run.token_budget)} tokens",
-        None if run.time_budget is None else format_duration(run.time_budget),
-    )
     fields = [
         ("Goal", (shortened(run.objective, 300), "bold")),
         ("Id", run.goal_id),
@@ -87,7 +82,7 @@ def _start(run: events.RunStarted) -> Page:
             "Sandbox",
             ("process: no isolation", "yellow") if run.sandbox == "process" else run.sandbox,
         ),
-        ("Budget", budgets or ("none", "yellow")),
+        ("Budget", wording.budgets(run) or ("none", "yellow")),
     ]
     return Page().fields(fields).gap()
 
@@ -95,7 +90,7 @@ def _start(run: events.RunStarted) -> Page:
 def _call(call: events.ToolStarted | events.ToolFinished) -> Page:
     who = "" if call.role == "executor" else f"{call.role} "
     subject = shortened(call.subject, _LONGEST_LINE)
-    return Page().add((who, "magenta"), (call.tool, "cyan"), f" {subject}", lead=("  › ", "dim"))
+    return Page().add((who, "magenta"), (call.tool, "cyan"), f" {subject}", lead=("  ▸ ", "dim"))
 
 
 def _result(result: events.ToolFinished) -> Page:
@@ -128,18 +123,18 @@ def folded(output: str, tail: int, style: str = "dim") -> Page:
     return page
 
 
-def diff_lines(diff: str, most: int | None = None) -> Page:
+def diff_lines(diff: str, most: int | None = None, rule: str = "│ ") -> Page:
     """Whole, or as a glimpse of at most so many lines."""
     lines, page = safe(diff).rstrip("\n").split("\n"), Page()
     for line in lines[:most]:
         header = line.startswith(("diff ", "--- ", "+++ "))
         style = "bold" if header else _DIFF_STYLES.get(line[:1], "")
         if most:
-            page.add((line[:_LONGEST_LINE], style), lead=("│ ", "dim"), fit="crop")
+            page.add((line[:_LONGEST_LINE], style), lead=(rule, "dim"), fit="crop")
         else:
-            page.add((line, style), lead=("│ ", "dim"))
+            page.add((line, style), lead=(rule, "dim"))
     if most and len(lines) > most:
-        page.add((f"… {counted(len(lines) - most, 'more line')}", "dim"), lead=("│ ", "dim"))
+        page.add((f"… {counted(len(lines) - most, 'more line')}", "dim"), lead=(rule, "dim"))
     return page
 
 
@@ -166,23 +161,9 @@ def finding_lines(finding: Finding, criterion: str) -> Page:
     return page.add((finding.evidence.strip(), "dim"), lead="    ")
 
 
-def verdict_summary(verdict: Verdict) -> str:
-    found = verdict.examination
-    if verdict.decision == "approved":
-        return "approved by the auditor"
-    if verdict.decision == "unaudited":
-        return "accepted on its checks alone, and not audited"
-    if found.protected:
-        return f"rejected: protected files changed ({', '.join(found.protected)})"
-    if failed := sum(not check.passed for check in found.checks):
-        return f"rejected: {counted(failed, 'check')} did not pass"
-    unmet = ", ".join(finding.criterion for finding in verdict.findings if not finding.met)
-    return "rejected by the auditor" + (f": {unmet} not met" if unmet else "")
-
-
 def _verdict(loop: int, verdict: Verdict) -> Page:
     colour = {"approved": "green", "unaudited": "yellow", "disapproved": "red"}[verdict.decision]
-    summary = f"Loop {loop}: {verdict_summary(verdict)}"
+    summary = f"Loop {loop} {wording.verdict_summary(verdict)}"
     page = Page().add((summary, f"bold {colour}"), lead=("◆ ", colour))
     if verdict.remarks:
         page.add(verdict.remarks, lead="  ", fit="markdown")
@@ -194,29 +175,40 @@ def _verdict(loop: int, verdict: Verdict) -> Page:
     return page
 
 
-def outcome_lines(outcome: events.Outcome, *, in_shell: bool = False) -> Page:
-    status, goal_id = outcome.status, outcome.goal_id or ""
-    title = {"active": "set aside"}.get(status, status).replace("_", " ").capitalize()
-    colour = wording.STATUS_STYLES[status]
+def outcome_state(outcome: events.Outcome) -> tuple[str, str]:
+    """A word or two, and their style."""
     if outcome.crashed:
-        title, colour = "Failed", "red"
-    elif status == "complete" and not outcome.audited:
-        colour = "yellow"
-    lead = "✓ " if status == "complete" else "■ "
-    page = Page().gap().add((title, f"bold {colour}"), f": {outcome.reason}", lead=(lead, colour))
+        return "failed", "red"
+    if outcome.status == "complete" and not outcome.audited:
+        return "complete", "yellow"
+    word = "set aside" if outcome.status == "active" else outcome.status.replace("_", " ")
+    return word, wording.STATUS_STYLES[outcome.status]
+
+
+def outcome_lines(outcome: events.Outcome, *, in_shell: bool = False, then: str = "") -> Page:
+    """`then` takes the place of the usual next command."""
+    status, goal_id = outcome.status, outcome.goal_id or ""
+    word, colour = outcome_state(outcome)
+    lead = ("✓ " if status == "complete" else "■ ", colour)
+    page = Page().gap().add((word.capitalize(), f"bold {colour}"), f": {outcome.reason}", lead=lead)
     if outcome.result and status != "complete":  # a completion's was shown as its claim
         page.add(outcome.result, lead="  ", fit="markdown")
     spent = wording.spending(outcome.tokens_used, outcome.cost_usd)
     best = outcome.best_checkpoint
-    then = wording.next_command(status, goal_id, in_shell=in_shell)
-    if status == "budget_limited" and not in_shell:
-        then += f" {wording.budget_flag(outcome.reason)}"
     if status == "complete":
-        then = f"pigoal report {goal_id}"
+        usual = f"pigoal report {goal_id}"
+        usual += f"\ngit merge {outcome.branch}" if outcome.branch else ""
+    else:
+        usual = (
+            "/goal-resume"
+            if in_shell
+            else wording.resume_command(goal_id, outcome.suggested_action)
+        )
     fields = [
         ("Spent", wording.dotted(spent, wording.loops(outcome.loops))),
+        ("Branch", outcome.branch),
         ("Best", f"checkpoint {best}: pigoal restore {goal_id} --to {best}" if best else None),
         ("Advice", outcome.suggested_action),
-        ("Next", None if status == "cancelled" else (then, "bold")),
+        ("Next", None if status == "cancelled" else (then or usual, "bold")),
     ]
     return page.extend(Page().fields(fields), "  ")

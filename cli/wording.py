@@ -1,8 +1,10 @@
 """Figures and states, in the same words wherever they are shown."""
 
+import re
 from datetime import UTC, datetime
 
-from ..actors.frontend import format_duration, format_tokens
+from ..actors.events import RunStarted
+from ..actors.frontend import Verdict, format_duration, format_tokens
 from .text import counted
 
 STATUS_STYLES = {
@@ -29,6 +31,14 @@ def spending(tokens: int, cost_usd: float | None) -> str:
     )
 
 
+def budgets(run: RunStarted) -> str:
+    return dotted(
+        None if run.cost_budget is None else dollars(run.cost_budget),
+        None if run.token_budget is None else f"{format_tokens(run.token_budget)} tokens",
+        None if run.time_budget is None else format_duration(run.time_budget),
+    )
+
+
 def cached(hit_rate: float) -> str:
     return f"{hit_rate:.0%} cached"
 
@@ -45,17 +55,23 @@ def local_time(moment: datetime) -> str:
     return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"
 
 
-def next_command(
-    status: str, goal_id: str, *, sign_off: bool = False, in_shell: bool = False
-) -> str:
-    if status in ("complete", "cancelled"):
-        return f"pigoal diff {goal_id}"
-    if sign_off:
-        return f"pigoal resume {goal_id} --tests-may-change"
-    return "/goal-resume" if in_shell else f"pigoal resume {goal_id}"
+def verdict_summary(verdict: Verdict) -> str:
+    found = verdict.examination
+    if verdict.decision == "approved":
+        return "approved by the auditor"
+    if verdict.decision == "unaudited":
+        return "accepted on its checks alone, and not audited"
+    if found.protected:
+        return f"rejected: protected files changed ({', '.join(found.protected)})"
+    if failed := sum(not check.passed for check in found.checks):
+        return f"rejected: {counted(failed, 'check')} did not pass"
+    unmet = ", ".join(finding.criterion for finding in verdict.findings if not finding.met)
+    return "rejected by the auditor" + (f": {unmet} not met" if unmet else "")
 
 
-def budget_flag(reason: str) -> str:
-    """The flag that raises the budget which a reason names."""
-    flags = {"token": "--token-budget TOKENS", "time": "--time-budget TIME"}
-    return next((flag for word, flag in flags.items() if word in reason), "--cost-budget DOLLARS")
+def resume_command(goal_id: str, advice: str) -> str:
+    """With the flag that the goal cannot go on without, where the advice names one."""
+    if budget := re.search(r"--(token|cost|time)-budget", advice):
+        return f"pigoal resume {goal_id} {budget[0]} MORE"
+    sign_off = " --tests-may-change" if "`pigoal resume --tests-may-change`" in advice else ""
+    return f"pigoal resume {goal_id}{sign_off}"

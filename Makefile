@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/ready
+
+.PHONY: demo test lint soak bench
+
+demo: $(READY)
+	$(BIN)/pigoal demo
+
+# Most tests wait on processes of their own, so more workers than this only cost memory.
+test: $(READY)
+	$(BIN)/pytest -n auto --maxprocesses 8
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/pyright --pythonpath $(BIN)/python
+
+soak: $(READY)
+	$(BIN)/python tests/benchmarks/soak.py
+
+bench: $(READY)
+	$(BIN)/python tests/benchmarks/run.py
+
+# uv installs many times faster than pip. Without bytecode, litellm takes twice as long to import.
+$(READY): pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "pigoal needs Python 3.11 or later: name one with PYTHON=")'
+	$(PYTHON) -m venv --clear .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
+	$(BIN)/uv pip install --quiet --system-certs --python $(BIN)/python --compile-bytecode --editable '.[dev]'
+	$(BIN)/python -m compileall -q actors cli sandbox storage
+	touch $@
