@@ -1,0 +1,69 @@
+"""Opening the shell: the runtime, the session and the front end that fits."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+
+from ...actors import Runtime, Session, UsageError
+from ...actors.events import Notice
+from ..exits import INTERRUPTED
+from ..signals import on_stop_signal
+from ..text import Page, counted
+from . import loop, sessions
+from .front import Inbox, Quit
+from .plain import Plain
+from .shell import Shell
+
+
+def run_shell(
+    start: Callable[[Callable[[str], bool]], Runtime], *, session_id: str | None, latest: bool
+) -> int:
+    inbox = Inbox()
+    on_stop_signal(lambda: inbox.put(Quit(INTERRUPTED)))
+    with start(lambda question: loop.confirm(shell, question)) as runtime:
+        runtime.subscribe(inbox.put)
+        if latest:
+            session_id = next((known.id for known in runtime.sessions()), None)
+        session = runtime.session(session_id)
+        if sys.stdin.isatty() and sys.stdout.isatty() and os.environ.get("TERM") != "dumb":
+            from .terminal import Terminal
+
+            front = Terminal(inbox, runtime, session.history_file())
+        else:
+            front = Plain(inbox)
+        shell = Shell(runtime, session, front, inbox)
+
+        def serve() -> int:
+            shell.refresh()
+            if front.live:
+                _greet(shell)
+                threading.Thread(target=_warm_up, args=(session, inbox), daemon=True).start()
+            for warning in runtime.warnings:
+                shell.warn(warning)
+            if session_id:
+                sessions.recall(shell)
+            elif latest:
+                shell.note("This workspace has no earlier session, so this is a new one.")
+            code = loop.serve(shell)
+            if front.live and (shell.session.typed() or shell.goal or shell.state.draft):
+                shell.note(f"`pigoal --session {shell.session.id}` comes back here.")
+            return code
+
+        return front.run(serve)
+
+
+def _greet(shell: Shell) -> None:
+    name = shell.runtime.workspace.name
+    shell.show(Page().add(("pigoal", "bold"), (f" in {name}", "dim")))
+    if shell.goal is None and (goals := shell.runtime.goals()):
+        shell.note(f"{counted(len(goals), 'open goal')} here: /goal-list, /goal-resume")
+
+
+def _warm_up(session: Session, inbox: Inbox) -> None:
+    with suppress(RuntimeError):  # the user left before it was loaded
+        try:
+            session.warm_up()
+        except UsageError as error:
+            inbox.put(Notice(str(error), warning=True))

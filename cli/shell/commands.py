@@ -1,0 +1,91 @@
+"""The table of commands, and how a line is told from a message."""
+
+import os
+import re
+from collections.abc import Callable
+from difflib import get_close_matches
+from functools import partial
+
+from msgspec import Struct
+
+from ...actors import UsageError
+from ..exits import OK
+from ..text import Page
+from . import drafting, goals, sessions, settings
+from .shell import Shell
+
+_COMMAND = re.compile(r"(/[\w?-]*)(?:\s+(.*))?", re.DOTALL)
+_OTHER_NAMES = {"/": "/help", "/?": "/help", "/exit": "/quit"}
+_KEYS = (
+    ("Esc", "Pause the work, or close a dialog"),
+    ("Ctrl-C", "Clear the line, or else pause; twice leaves"),
+    ("Ctrl-D", "Leave, pausing the goal"),
+    ("Alt-Enter", "A new line; so is \\ before Enter"),
+    ("Tab, ↑, Ctrl-R", "Complete, recall, search the history"),
+    ("Ctrl-O", "Unfold the latest tool output"),
+)
+
+
+class Command(Struct, frozen=True):
+    arguments: str
+    summary: str
+    act: Callable[[Shell, str], None]
+
+
+def _help(shell: Shell, _: str) -> None:
+    rows = [(f"{name} {each.arguments}", each.summary) for name, each in COMMANDS.items()]
+    rows += [("", ""), *_KEYS] if shell.front.live else []
+    page = Page().columns(((usage, "cyan"), summary) for usage, summary in rows)
+    page.gap().add("Other text steers a running goal, goes on with a draft, or is a chat.")
+    shell.show(Page().extend(page, "  "))
+
+
+def _quit(shell: Shell, _: str) -> None:
+    shell.exit_code = OK
+
+
+COMMANDS = {
+    "/goal": Command("[IDEA]", "Draft a goal with the agent", goals.draft),
+    "/sisyphus": Command(
+        "[STEPS]", "Draft a goal of steps in a fixed order", partial(goals.draft, sisyphus=True)
+    ),
+    "/goal-direct": Command("OBJECTIVE", "Start a goal without drafting", goals.direct),
+    "/sisyphus-direct": Command(
+        "STEPS", "Start numbered steps without drafting", partial(goals.direct, sisyphus=True)
+    ),
+    "/goal-list": Command("[all]", "List the open goals", goals.list_goals),
+    "/goal-status": Command("[verbose|health]", "Show the goal in focus", goals.status),
+    "/goal-focus": Command("[ID]", "Choose this session's goal", goals.focus),
+    "/goal-unfocus": Command("", "Turn away, leaving the goal unchanged", goals.unfocus),
+    "/goal-settings": Command("[NAME [VALUE]]", "Show or change the settings", settings.settings),
+    "/goal-tweak": Command("[CHANGE]", "Revise the goal with the agent", goals.tweak),
+    "/goal-clear": Command("", "Archive the goal, after asking", goals.clear),
+    "/goal-cancel": Command("", "Drop the draft", lambda shell, _: drafting.cancel(shell)),
+    "/goal-pause": Command("", "Pause the goal", goals.pause),
+    "/goal-resume": Command("[ID]", "Go on with a stopped goal", goals.resume),
+    "/fork": Command("[N]", "Branch from an earlier message", sessions.fork),
+    "/sessions": Command("[ID|new]", "Switch to another session", sessions.sessions),
+    "/help": Command("", "Show the commands and keys", _help),
+    "/quit": Command("", "Leave, pausing the goal", _quit),
+}
+
+
+def split(text: str) -> tuple[str, str] | None:
+    """The name and the arguments, or None for a message, which may begin with a path."""
+    found = _COMMAND.fullmatch(text)
+    if found is None:
+        return None
+    name = _OTHER_NAMES.get(found[1].lower(), found[1].lower())
+    return (name, found[2] or "") if name in COMMANDS or not os.path.exists(found[1]) else None
+
+
+def perform(shell: Shell, name: str, arguments: str) -> None:
+    command = COMMANDS.get(name)
+    if command is None:
+        near = [each for each in COMMANDS if each == f"/goal-{name[1:]}"]
+        near = near or get_close_matches(name, COMMANDS, n=1)
+        cure = f"did you mean {near[0]}? " if near else ""
+        raise UsageError(f"{name[:40]} is not a command: {cure}/help lists them")
+    if arguments and not command.arguments:
+        raise UsageError(f"{name} takes no arguments: give it alone")
+    command.act(shell, arguments)

@@ -1,0 +1,168 @@
+"""The dialog in which the user confirms, edits or drops a proposed goal."""
+
+import tempfile
+from pathlib import Path
+
+from ...actors import UsageError, parse_spec, render_spec
+from ...actors.events import DraftProposed
+from ...actors.frontend import Terms, criteria, format_tokens, terms_diff
+from ..goal_views import task_tree
+from ..text import Page
+from ..transcript import diff_lines
+from .dialog import Choice, Dialog
+from .shell import Shell
+
+
+def talk(shell: Shell, text: str) -> None:
+    """Plain text: it steers the goal, goes on with the draft, or is a chat."""
+    goal = shell.goal
+    if goal and goal.runner == "running" and not shell.busy and not shell.state.draft:
+        shell.runtime.steer(text, goal.id)
+        heard = "steered"
+    else:
+        heard = shell.session.say(text)
+    if heard == "began":
+        shell.began()
+    else:
+        shell.show(Page().add(("The agent reads this at its next step.", "dim"), lead="  "))
+
+
+def offer(shell: Shell) -> None:
+    """Show the session's proposal, if it has one, and ask about it."""
+    shell.unseen_proposal = False
+    if proposed := shell.session.proposed():
+        shell.show(proposal_page(proposed, no_auditor=_auditor_disabled(shell)))
+        _Review(shell, proposed).ask()
+
+
+def cancel(shell: Shell) -> None:
+    draft = shell.session.state().draft
+    if draft is None:
+        raise UsageError("no draft is open: /goal starts one, and /goal-clear archives a goal")
+    shell.session.cancel_draft()
+    shell.settle()
+    shell.note(
+        "The tweak is cancelled. The goal is as it was, and /goal-resume goes on with it."
+        if draft.tweaks
+        else "The draft is cancelled, and no goal was created."
+    )
+
+
+def _auditor_disabled(shell: Shell) -> bool:
+    return any(s.name == "disable_auditor" and s.value == "true" for s in shell.runtime.settings())
+
+
+class _Review:
+    def __init__(self, shell: Shell, proposed: DraftProposed, unread: str | None = None) -> None:
+        self._shell = shell
+        self._proposed = proposed
+        self._terms = proposed.proposal.terms
+        self._unread = unread  # the user's edit, while it does not parse
+
+    def ask(self) -> None:
+        shell, proposal = self._shell, self._proposed.proposal
+        again = self._unread is not None
+        choices = [
+            Choice("y", "confirm without your edit" if again else "confirm and start", self._yes),
+            Choice("n", "not yet: keep talking", self._not_yet),
+            Choice("e", "mend your edit" if again else "edit the spec in $EDITOR", self._edit),
+            Choice("c", "cancel the draft", lambda: cancel(shell)),
+        ]
+        if not _auditor_disabled(shell):
+            label = f"switch the audit {'on' if self._terms.skip_auditor else 'off'} for this goal"
+            choices.insert(3, Choice("a", label, self._switch_audit))
+        dialog = Dialog(
+            "Apply this change?" if self._proposed.replaces else "Start this goal?",
+            choices,
+            lambda text: talk(shell, text),
+            hint="Or say what to change.",
+            lasting=True,
+            dismiss=self._not_yet,
+            unattended=lambda: shell.note("The input has ended, so nothing is confirmed."),
+            lapsed=lambda state: shell.busy or not state.draft or state.draft.proposal != proposal,
+        )
+        shell.dialogs = [other for other in shell.dialogs if other.question != dialog.question]
+        shell.ask(dialog)
+
+    def _yes(self) -> None:
+        self._shell.session.confirm()
+        self._shell.began()
+
+    def _not_yet(self) -> None:
+        kept = self._shell.session.decline()
+        self._shell.note("Say what to change." if kept else "No goal was created.")
+
+    def _switch_audit(self) -> None:
+        shell = self._shell
+        shell.session.revise(audit=self._terms.skip_auditor)
+        if proposed := shell.session.proposed():
+            shell.show(Page().extend(_conditions(proposed.proposal.terms, no_auditor=False), "  "))
+            _Review(shell, proposed, self._unread).ask()
+
+    def _edit(self) -> None:
+        shell = self._shell
+        with tempfile.TemporaryDirectory(prefix="pigoal-") as folder:
+            path = Path(folder, "goal.md")
+            path.write_text(self._unread or render_spec(self._terms.spec) + "\n", "utf-8")
+            if code := shell.front.edit(path):
+                raise UsageError(
+                    f"the editor exited with {code}, so nothing changed: check $EDITOR"
+                )
+            text = path.read_text("utf-8", "replace")
+        try:
+            shell.session.revise(parse_spec(text, "your edit"))
+        except UsageError as error:
+            shell.warn(f"{error} Your text is kept.")
+            _Review(shell, self._proposed, text).ask()
+        else:
+            offer(shell)
+
+
+def proposal_page(proposed: DraftProposed, *, no_auditor: bool) -> Page:
+    """Nothing here is cut or read as Markdown: the user approves exactly this."""
+    terms, tasks = proposed.proposal.terms, proposed.proposal.tasks
+    spec, body = terms.spec, Page().add((terms.spec.objective, "bold"))
+
+    def section(title: str, items: list[tuple[str, str]], style: str = "") -> None:
+        if items:
+            body.gap().add((title, "cyan"))
+        for lead, text in items:
+            body.add((text, style), lead=(lead, "dim"))
+
+    named = criteria(terms)
+    if list(named.values()) != [spec.objective]:
+        section("Criteria", [(f"{name} ", text) for name, text in named.items()])
+    for title, items in (
+        ("Details", spec.details),
+        ("Protect: these files must not change", spec.protect),
+        ("May change: these existing tests", spec.may_change),
+        ("Suggestions, which the auditor does not see", spec.suggestions),
+    ):
+        section(title, [("- ", item) for item in items])
+    if tasks:
+        body.gap().add(("Tasks", "cyan")).extend(task_tree(tasks, verbose=True))
+    section("Checks: the runtime runs these", [("$ ", each) for each in spec.checks], "yellow")
+    section("Setup: run in a new worktree", [("$ ", each) for each in spec.setup], "yellow")
+    if proposed.replaces:
+        hunks = terms_diff(proposed.replaces, terms).partition("\n@@")[2].partition("\n")[2]
+        body.gap().add(("What changes", "cyan"))
+        body.extend(diff_lines(hunks) if hunks else Page().add("Nothing in the spec."))
+    body.gap().extend(_conditions(terms, no_auditor=no_auditor))
+    kind = "change" if proposed.replaces else "Sisyphus goal" if terms.sisyphus else "goal"
+    page = Page().gap().add((f"Proposed {kind}", "bold"), lead=("◆ ", "blue"))
+    return page.extend(body, "  ")
+
+
+def _conditions(terms: Terms, *, no_auditor: bool) -> Page:
+    audit: str | tuple[str, str] = "on: an independent auditor judges the result"
+    if no_auditor or terms.skip_auditor:
+        judge = "only the checks decide" if terms.spec.checks else "the agent's word is final"
+        audit = (f"off{' (disable_auditor)' if no_auditor else ''}: {judge}", "yellow")
+    budget = terms.token_budget
+    return Page().fields(
+        [
+            ("Checks", None if terms.spec.checks else "none"),
+            ("Budget", f"{format_tokens(budget)} tokens ({budget:,})" if budget else None),
+            ("Audit", audit),
+        ]
+    )

@@ -1,0 +1,53 @@
+"""What passes between the shell and a front end: a terminal, or plain lines."""
+
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Literal, Protocol
+
+from msgspec import Struct
+
+from ...actors.events import Event
+from ..text import Page
+from .dialog import Dialog
+from .status import Status
+
+
+class Line(Struct, frozen=True):
+    text: str
+    dialog: Dialog | None = None  # the one in view when the user began to type
+
+
+class Quit(Struct, frozen=True):
+    code: int
+
+
+Gesture = Literal["escape", "interrupt", "unfold", "end_of_input"]
+Inbox = SimpleQueue[Event | Line | Gesture | Quit]
+
+
+class Scene(Struct, frozen=True):
+    """All that stays above the prompt."""
+
+    status: Status
+    dialog: Dialog | None = None
+    reply: Page | None = None  # the part that is still being written
+
+
+class Front(Protocol):
+    """A front end puts what the user does in the inbox. The shell's thread calls these."""
+
+    live: bool  # lines are typed at any time, and a reply is shown as it is written
+
+    def show(self, page: Page) -> None:
+        """For good, and by the next `present` at the latest."""
+
+    def present(self, scene: Scene) -> None: ...
+
+    def line_taken(self) -> None: ...
+
+    def suggest(self, text: str) -> None:
+        """Offer text for the next line."""
+
+    def edit(self, path: Path) -> int:
+        """The exit code of the user's editor."""
+        ...

@@ -1,0 +1,78 @@
+"""Which line goes where, and when the shell ends."""
+
+from ..exits import OK
+from ..text import Page
+from . import commands, drafting
+from .dialog import Choice, Dialog, nothing
+from .front import Line
+from .shell import Shell
+
+
+def serve(shell: Shell) -> int:
+    while shell.exit_code is None:
+        dialog = shell.dialog
+        if shell.unseen_proposal and not shell.busy:  # the turn that proposed it is over
+            with shell.calling():
+                drafting.offer(shell)
+        elif shell.lines and (shell.front.live or dialog or not shell.busy):
+            _route(shell, _take(shell, shell.lines[0]))
+        elif shell.input_ended and dialog:
+            shell.close(dialog, dialog.unattended or dialog.dismiss)
+        elif shell.input_ended and not shell.busy:
+            shell.exit_code = OK
+        else:
+            shell.pump()
+    shell.dialogs.clear()
+    shell.pause()
+    return shell.exit_code
+
+
+def confirm(shell: Shell, question: str) -> bool:
+    """For the runtime, which asks in the middle of a command. Other lines wait for that to end."""
+    agreed: list[bool] = []
+    background, _, question = question.rpartition("\n")
+    if background:
+        shell.show(Page().add(background, lead="  "))
+    choices = [Choice("y", "yes", lambda: agreed.append(True)), Choice("n", "no", nothing)]
+    dialog = Dialog(question, choices)
+    shell.ask(dialog)
+    while dialog in shell.dialogs:
+        line = next((each for each in shell.lines if _meant_for(shell, each) is dialog), None)
+        if line and not commands.split(line.text.strip()):
+            shell.answer(dialog, _take(shell, line).text.strip())
+        elif line or shell.input_ended or shell.exit_code is not None:
+            shell.close(dialog, None)
+        else:
+            shell.pump()
+    return bool(agreed)
+
+
+def _take(shell: Shell, line: Line) -> Line:
+    shell.lines.remove(line)
+    shell.front.line_taken()
+    return line
+
+
+def _meant_for(shell: Shell, line: Line) -> Dialog | None:
+    return line.dialog if shell.front.live else shell.dialog
+
+
+def _route(shell: Shell, line: Line) -> None:
+    text, dialog = line.text.strip(), _meant_for(shell, line)
+    command = commands.split(text)
+    if dialog and not command:
+        if dialog in shell.dialogs:
+            return shell.answer(dialog, text)
+        if dialog.choice(text):
+            return shell.warn("That question is no longer open.")
+    if not text:
+        return None
+    for other in [each for each in shell.dialogs if not each.lasting]:
+        shell.close(other, other.dismiss)
+    with shell.calling():
+        shell.refresh()
+        if command:
+            commands.perform(shell, *command)
+        else:
+            drafting.talk(shell, text)
+    return None

@@ -1,0 +1,50 @@
+"""The front end off a terminal: plain lines in and out."""
+
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from ..text import Page
+from .dialog import Dialog
+from .editor import run_editor
+from .front import Inbox, Line, Scene
+
+
+class Plain:
+    live = False
+
+    def __init__(self, inbox: Inbox) -> None:
+        self._inbox = inbox
+        self._wanted = threading.Semaphore(0)
+        self._asked: Dialog | None = None
+
+    def run(self, serve: Callable[[], int]) -> int:
+        threading.Thread(target=self._read, name="pigoal-input", daemon=True).start()
+        return serve()
+
+    def show(self, page: Page) -> None:
+        sys.stdout.write(page.plain)
+
+    def present(self, scene: Scene) -> None:
+        if scene.dialog and scene.dialog is not self._asked:
+            self.show(scene.dialog.page())
+        self._asked = scene.dialog
+
+    def line_taken(self) -> None:
+        self._wanted.release()
+
+    def suggest(self, text: str) -> None:
+        """There is no line being typed to put it in."""
+
+    def edit(self, path: Path) -> int:
+        return run_editor(path, keyboard=False)
+
+    def _read(self) -> None:
+        """One line ahead. Not through sys.stdin, whose lock Python needs in order to exit."""
+        with suppress(OSError), open(0, encoding="utf-8", errors="replace", closefd=False) as lines:
+            for text in lines:
+                self._inbox.put(Line(text))
+                self._wanted.acquire()
+        self._inbox.put("end_of_input")

@@ -1,0 +1,115 @@
+"""The line being typed, its keys, and the dialog that it answers, if any."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from prompt_toolkit.application import get_app
+from prompt_toolkit.buffer import Buffer
+from prompt_toolkit.completion import ThreadedCompleter
+from prompt_toolkit.document import Document
+from prompt_toolkit.filters import Condition, has_completions, has_focus
+from prompt_toolkit.history import FileHistory
+from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+
+from ...actors import Runtime
+from ..exits import OK
+from ..text import Page
+from .completion import ShellCompleter
+from .dialog import Dialog
+from .front import Inbox, Line, Quit, Scene
+from .sessions import typed_lines
+
+_TWICE_WITHIN = 2.0
+
+
+class Prompt:
+    def __init__(
+        self, runtime: Runtime, history: Path, inbox: Inbox, show: Callable[[Page], None]
+    ) -> None:
+        self._inbox = inbox
+        self._show = show
+        self._interrupted_at = -_TWICE_WITHIN
+        self._busy = False
+        # Only an empty line turns to a new dialog, so half a line never answers one.
+        self.answering: Dialog | None = None
+        self.buffer = Buffer(
+            completer=ThreadedCompleter(ShellCompleter(runtime, lambda: self.answering)),
+            history=FileHistory(history),
+            complete_while_typing=Condition(lambda: self.buffer.text.startswith("/")),
+        )
+
+    def see(self, scene: Scene) -> None:
+        """This scene is about to be drawn."""
+        self._busy = scene.status.board is not None
+        if not self.buffer.text:
+            self.answering = scene.dialog
+
+    def key_bindings(self) -> KeyBindings:
+        keys, buffer, typing = KeyBindings(), self.buffer, has_focus(self.buffer)
+        empty = Condition(lambda: not buffer.text)
+        choosing = Condition(self._choosing)
+
+        def bind(*names: str, act: Callable[[], object], when: Condition | None = None) -> None:
+            def handle(_: KeyPressEvent) -> None:
+                act()
+
+            keys.add(*names, filter=typing if when is None else typing & when)(handle)
+
+        bind("enter", act=self._enter)
+        bind("escape", "enter", act=lambda: buffer.insert_text("\n"))
+        bind("escape", act=self._escape)
+        bind("c-c", act=self._interrupt)
+        bind("c-d", act=lambda: self._inbox.put(Quit(OK)), when=empty)
+        bind("c-o", act=lambda: self._inbox.put("unfold"))
+        bind("up", act=lambda: self._choose(-1), when=choosing)
+        bind("down", act=lambda: self._choose(1), when=choosing)
+        bind("c-z", act=lambda: get_app().suspend_to_background())
+        return keys
+
+    def _choosing(self) -> bool:
+        dialog, text = self.answering, self.buffer.text
+        return bool(dialog and dialog.choices and (not text or dialog.choice(text)))
+
+    def _choose(self, step: int) -> None:
+        if dialog := self.answering:
+            chosen, choices = dialog.choice(self.buffer.text), dialog.choices
+            index = choices.index(chosen) + step if chosen else min(step, 0)
+            self.buffer.document = Document(choices[index % len(choices)].key)
+
+    def _enter(self) -> None:
+        buffer, dialog = self.buffer, self.answering
+        if buffer.document.text_before_cursor.endswith("\\"):
+            buffer.delete_before_cursor()
+            buffer.insert_text("\n")
+            return
+        text = buffer.text
+        choice = dialog and dialog.choice(text)
+        if text.strip():
+            answered = dialog.heading() if dialog and not text.startswith("/") else Page()
+            self._show(
+                Page().gap().extend(answered).extend(typed_lines(choice.label if choice else text))
+            )
+        buffer.reset(append_to_history=not choice)
+        self._inbox.put(Line(text, dialog))
+        self.answering = None
+
+    def _escape(self) -> None:
+        if has_completions():
+            self.buffer.cancel_completion()
+            return
+        if self.answering and self.answering.choice(self.buffer.text):
+            self.buffer.reset()
+        self._inbox.put("escape")
+
+    def _interrupt(self) -> None:
+        now = time.monotonic()
+        if self.buffer.text:
+            self.buffer.reset()
+        elif self._busy or self.answering:
+            self._inbox.put("interrupt")
+        elif now - self._interrupted_at < _TWICE_WITHIN:
+            self._inbox.put(Quit(OK))
+        else:
+            self._interrupted_at = now
+            self._show(Page().add(("Ctrl-C again, or Ctrl-D, leaves.", "dim"), lead="  "))

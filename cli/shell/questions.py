@@ -1,0 +1,86 @@
+"""The dialogs that come up while the agent works."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from ...actors.events import QuestionAsked, TasksProposed
+from ..goal_views import task_tree
+from ..text import Page
+from .dialog import Choice, Dialog, nothing, numbered
+
+if TYPE_CHECKING:
+    from .shell import Shell
+
+_NOBODY = (
+    "Nobody is there to answer, so ask nothing more. If a safe, reversible assumption will do, "
+    "make it and name it; otherwise say what you need, and stop."
+)
+
+
+def from_the_agent(shell: Shell, question_id: int, asked: QuestionAsked) -> Dialog:
+    def reply(text: str) -> None:
+        if not shell.session.answer(question_id, text):
+            shell.warn("That question is no longer open.")
+
+    def nobody() -> None:
+        shell.note("The input has ended, so the agent is told that nobody is there.")
+        reply(_NOBODY)
+
+    options = [option for option in asked.options if option.strip()]
+    return Dialog(
+        asked.question,
+        numbered([(option, partial(reply, option)) for option in options]),
+        reply,
+        hint="Or answer in your own words." if options else "",
+        lasting=True,
+        dismiss=None,
+        unattended=nobody,
+        lapsed=lambda state: state.question is None or state.question.id != question_id,
+    )
+
+
+def about_the_plan(shell: Shell, plan: TasksProposed) -> Dialog:
+    def reply(accept: bool) -> None:
+        if not shell.session.answer_tasks(plan.id, accept=accept):
+            shell.warn("That plan is no longer open, so nothing has changed.")
+        elif not accept:
+            shell.note("The tasks stay as they were.")
+
+    def object_to(text: str) -> None:
+        reply(accept=False)
+        if shell.session.say(text) == "began":
+            shell.began()
+
+    page = Page().gap().add(("The agent proposes these tasks", "bold"), lead=("◆ ", "blue"))
+    page.extend(task_tree(plan.tasks, verbose=True), "  ")
+    if plan.tasks.block_completion:
+        page.add(("It cannot claim completion while any is pending.", "dim"), lead="  ")
+    shell.show(page)
+    return Dialog(
+        "Use this plan? The work goes on meanwhile.",
+        [Choice("y", "yes", partial(reply, True)), Choice("n", "no", partial(reply, False))],
+        object_to,
+        hint="Or say what to change.",
+        lasting=True,
+        dismiss=None,
+        unattended=partial(reply, True),
+        lapsed=lambda state: state.proposed_tasks is None or state.proposed_tasks.id != plan.id,
+    )
+
+
+def about_the_audit(shell: Shell) -> Dialog:
+    end = shell.session.end_audit
+    return Dialog(
+        "The claim is being verified. What now?",
+        [
+            Choice(
+                "c", "complete without the audit (the checks must pass)", lambda: end("complete")
+            ),
+            Choice("w", "go on working", lambda: end("work")),
+            Choice("p", "pause the goal", shell.pause),
+            Choice("l", "leave the audit alone (Esc)", nothing),
+        ],
+        lapsed=lambda state: state.doing != "verifying",
+    )

@@ -1,0 +1,190 @@
+"""What commands and dialogs work with. One thread runs it, so events and lines have one order."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Generator
+from contextlib import contextmanager, suppress
+from queue import Empty
+
+from ...actors import GoalStatus, Runtime, Session, UsageError, events
+from ...actors.events import Event
+from ..board import Board
+from ..text import Page, one_line
+from . import questions
+from .dialog import Dialog
+from .front import Front, Gesture, Inbox, Line, Quit, Scene
+from .narrator import Narrator
+from .status import Status
+
+_LOOK_AGAIN = 3.0  # seconds, for what other processes do to the goal in focus
+_MAY_END_A_DIALOG = (events.Idle, events.Notice, events.PhaseChanged, events.TasksProposed)
+
+
+class Shell:
+    def __init__(self, runtime: Runtime, session: Session, front: Front, inbox: Inbox) -> None:
+        self.runtime = runtime
+        self.session = session
+        self.front = front
+        self.state = session.state()
+        self.goal: GoalStatus | None = None  # the open goal in focus
+        self.lines: deque[Line] = deque()
+        self.dialogs: list[Dialog] = []  # the first is in view
+        self.unseen_proposal = False
+        self.input_ended = False
+        self.exit_code: int | None = None
+        self._inbox = inbox
+        self._board = Board()
+        self._narrator = Narrator(live=front.live)
+        self._calling_since: float | None = None
+        # Counted, since the session itself is idle before its last events have been shown.
+        self._idles_owed = 0
+
+    @property
+    def busy(self) -> bool:
+        return self._idles_owed > 0
+
+    @property
+    def dialog(self) -> Dialog | None:
+        return self.dialogs[0] if self.dialogs else None
+
+    def began(self) -> None:
+        """Work has started, which ends with an `Idle` event."""
+        self._idles_owed += 1
+
+    def show(self, page: Page) -> None:
+        if page:
+            self.front.show(page)
+
+    def note(self, text: str) -> None:
+        self.show(Page().add(text, lead="  "))
+
+    def warn(self, text: str) -> None:
+        self.show(Page().add((one_line(text), "yellow"), lead=("! ", "bold yellow")))
+
+    def ask(self, dialog: Dialog) -> None:
+        """The agent's questions wait their turn. One that the user called up comes first."""
+        self.dialogs.insert(len(self.dialogs) if dialog.lasting else 0, dialog)
+        self.present()
+
+    def answer(self, dialog: Dialog, text: str) -> None:
+        choice, on_text = dialog.choice(text), dialog.on_text
+        if choice:
+            self.close(dialog, choice.act, retry=dialog.lasting)
+        elif on_text and text:
+            self.close(dialog, lambda: on_text(text), retry=True)
+        elif text:
+            self.warn(f"Answer with one of: {', '.join(each.key for each in dialog.choices)}.")
+        elif not dialog.lasting:
+            self.close(dialog, dialog.dismiss)
+
+    def close(self, dialog: Dialog, act: Callable[[], object] | None, retry: bool = False) -> None:
+        self.dialogs.remove(dialog)
+        with self.calling():
+            try:
+                if act:
+                    act()
+            except UsageError:
+                if retry:
+                    self.dialogs.insert(0, dialog)
+                raise
+
+    @contextmanager
+    def calling(self) -> Generator[None]:
+        """Around what the user asked for. Wrong usage is one line, and the shell goes on."""
+        outer, self._calling_since = self._calling_since, time.monotonic()
+        self.present()
+        try:
+            yield
+        except (UsageError, OSError) as error:
+            self.warn(str(error))
+        finally:
+            self._calling_since = outer
+        self.refresh()
+
+    def pause(self) -> None:
+        self.session.pause()
+        self.settle()
+
+    def settle(self) -> None:
+        """Show the last events of work that has been stopped."""
+        while self.busy:
+            self.pump()
+
+    def switch(self, session: Session) -> None:
+        self.pause()
+        self.session.close()
+        self.session = session
+        self.dialogs.clear()
+        self.refresh()
+
+    def refresh(self) -> None:
+        state = self.state = self.session.state()
+        self.dialogs = [dialog for dialog in self.dialogs if not dialog.lapsed(state)]
+        self.goal = None
+        with suppress(UsageError):  # deleted or damaged, which /goal-list tells
+            goal = self.runtime.status(state.focus) if state.focus else None
+            self.goal = goal if goal and goal.status not in ("complete", "cancelled") else None
+
+    def present(self) -> None:
+        asking = self.busy and self.state.question is not None
+        board = self._board if self.busy else None
+        since = None if self.dialog else self._calling_since
+        status = Status(self.goal, self.state.draft, board, asking, since)
+        self.front.present(Scene(status, self.dialog, self._narrator.unfinished()))
+
+    def pump(self) -> None:
+        """Wait for one thing to happen. A line is only queued, for whoever wants it."""
+        self.present()
+        try:
+            item = self._inbox.get(timeout=None if self.busy else _LOOK_AGAIN)
+        except Empty:
+            return self.refresh()
+        match item:
+            case Line():
+                self.lines.append(item)
+            case Quit(code):
+                self.exit_code = code if self.exit_code is None else self.exit_code
+            case str():
+                self._obey(item)
+            case _:
+                self._hear(item)
+        return None
+
+    def _obey(self, gesture: Gesture) -> None:
+        dialog = self.dialog
+        if gesture == "end_of_input":
+            self.input_ended = True
+        elif gesture == "unfold":
+            self.show(self._narrator.unfolded())
+        elif dialog and dialog.dismiss:
+            self.close(dialog, dialog.dismiss)
+        elif self.busy:
+            with self.calling():
+                if gesture == "escape" and self.session.state().doing == "verifying":
+                    self.ask(questions.about_the_audit(self))
+                else:
+                    self.stop_work()
+
+    def stop_work(self) -> None:
+        chatting = self.session.state().doing == "chatting"
+        self.pause()
+        if chatting:  # a goal's outcome speaks for itself
+            self.note("Stopped.")
+
+    def _hear(self, event: Event) -> None:
+        self._board.take(event)
+        self.show(self._narrator.take(event))
+        if isinstance(event, events.Idle):
+            self._idles_owed -= 1
+            self._board = Board()
+        if isinstance(event, (*_MAY_END_A_DIALOG, events.QuestionAsked)):
+            self.refresh()
+        match event:
+            case events.QuestionAsked(int(question_id)):
+                self.ask(questions.from_the_agent(self, question_id, event))
+            case events.TasksProposed():
+                self.ask(questions.about_the_plan(self, event))
+            case events.DraftProposed():
+                self.unseen_proposal = True
+            case _:
+                pass

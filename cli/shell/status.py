@@ -1,0 +1,69 @@
+"""The status area: the goal, its phase, its tasks, the loop and the spend."""
+
+import time
+
+from msgspec import Struct
+
+from ...actors import GoalStatus
+from ...actors.frontend import Draft
+from .. import wording
+from ..board import FRAME_SECONDS, Board
+from ..goal_views import state_of
+from ..text import Page, shortened
+
+_SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+
+
+class Status(Struct, frozen=True):
+    goal: GoalStatus | None = None  # in focus
+    draft: Draft | None = None
+    board: Board | None = None  # while the agent is at work
+    asking: bool = False  # and it waits for the user's answer
+    calling_since: float | None = None  # the shell is in a call, which may be slow
+
+    @property
+    def moving(self) -> bool:
+        return not self.asking and (self.board is not None or self.calling_since is not None)
+
+    @property
+    def title(self) -> str:
+        if self.draft and self.draft.tweaks:
+            return f"Tweaking: {shortened(self.goal.objective, 200) if self.goal else 'a goal'}"
+        if self.draft:
+            return "Drafting a Sisyphus goal" if self.draft.sisyphus else "Drafting a goal"
+        return shortened(self.goal.objective, 200) if self.goal else "No goal in focus"
+
+    def page(self) -> Page:
+        board, goal, now = self.board, self.goal, time.monotonic()
+        lead = (_SPINNER[int(now / FRAME_SECONDS) % len(_SPINNER)] + " ", "cyan")
+        figures = board.figures if board and board.running else ""
+        if self.asking:
+            lead, state, rest = ("… ", "yellow"), ("waiting for you", "yellow"), figures
+        elif board and board.phase == "waiting":
+            lead, state = ("… ", "yellow"), (f"waiting {board.countdown}".strip(), "yellow")
+            rest = wording.dotted(figures, board.reason)
+        elif board:
+            state = (board.phase if board.running else "thinking", "cyan")
+            rest = wording.dotted(figures, board.tool or "Esc pauses")
+        elif self.calling_since is not None and now - self.calling_since > FRAME_SECONDS:
+            state, rest = ("getting ready", "cyan"), ""
+        elif self.draft:
+            again = "/goal shows the proposal" if self.draft.proposal else None
+            lead, state = ("✎ ", "yellow"), ("your turn", "yellow")
+            rest = wording.dotted(again, "/goal-cancel drops the draft")
+        elif goal:
+            state = state_of(goal)
+            lead, rest = ("■ ", state[1]), _figures(goal)
+        else:
+            lead, state, rest = ("  ", ""), ("ready", ""), "/goal drafts one · /help · or just talk"
+        rest = rest and f" · {rest}"
+        return Page().add((state[0], f"bold {state[1]}"), (rest, "dim"), lead=lead, fit="crop")
+
+
+def _figures(goal: GoalStatus) -> str:
+    return wording.dotted(
+        wording.loops(goal.loops),
+        f"tasks {goal.tasks_complete}/{goal.tasks_total}" if goal.tasks_total else None,
+        wording.spending(goal.tokens_used, goal.cost_usd),
+        "in another process" if goal.runner == "running" else "/goal-resume goes on",
+    )
