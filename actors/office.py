@@ -127,6 +127,12 @@ class Office:
             )
         remembered = dossier.settings if dossier else None
         rig = self.rigger.rig(self.layers, remembered)
+        if dossier is None and goal.tokens_used:
+            text = (
+                f"This goal has run before, and {self.places.state.root} has no record of that. "
+                "The workspace as it is now counts as approved, with any tests that were changed."
+            )
+            self.bus.publish(Notice(text, True, goal_id=goal.id))
         if dossier and dossier.terms != goal.terms:
             diff = terms_diff(dossier.terms, goal.terms)
             self.bus.publish(Notice(f"The goal file has changed:\n{diff}", goal_id=goal.id))

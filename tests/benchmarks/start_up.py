@@ -1,4 +1,4 @@
-"""The quick commands against a bare import of typer and rich, the shell's first prompt, and rest."""
+"""Quick commands beside a bare import of typer and rich, the shell's first prompt, and waiting."""
 
 import subprocess
 import sys
