@@ -11,10 +11,17 @@ _TASK_MARKS = {"pending": ("○ ", ""), "complete": ("✓ ", "green"), "skipped"
 _HEALTH_MARKS = {"ok": ("✓", "green"), "warning": ("!", "yellow"), "problem": ("✗", "red")}
 
 
+def unverified(goal: GoalStatus) -> bool:
+    """Its file says that it is complete, and no verdict does."""
+    return goal.status == "complete" and bool(goal.reason)
+
+
 def state_of(goal: GoalStatus) -> tuple[str, str]:
     """A word or two, and their style."""
     if goal.runner == "died":
         return "runner died", "red"
+    if unverified(goal):
+        return "unverified", "red"
     if goal.status == "active":
         return goal.phase or "not running", wording.STATUS_STYLES["active"]
     return goal.status.replace("_", " "), wording.STATUS_STYLES[goal.status]
@@ -42,7 +49,7 @@ def goal_table(goals: Sequence[GoalStatus], focused: str | None = None) -> Page:
 def next_for(goal: GoalStatus, *, sign_off: bool = False, in_shell: bool = False) -> str | None:
     if goal.runner == "running":
         return None if in_shell else f"pigoal watch {goal.id}"
-    if goal.status == "complete" and goal.branch:
+    if goal.status == "complete" and goal.branch and not unverified(goal):
         return f"git merge {goal.branch}"
     if goal.status in ("complete", "cancelled"):
         return f"pigoal diff {goal.id}"

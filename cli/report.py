@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 from ..actors import Report
 from ..actors.frontend import CheckResult, Verdict, ending, format_duration, format_tokens
 from . import wording
-from .goal_views import next_for, state_of
+from .goal_views import next_for, state_of, unverified
 from .text import counted, shortened
 
 _OUTPUT_LINES = 15
@@ -60,8 +60,9 @@ def _outcome(report: Report, last: Verdict | None, sheet: Sheet) -> None:
     why = wording.verdict_summary(last) if last else ""
     if goal:
         outcome, style = state_of(goal)
-        why = why if goal.status == "complete" else goal.reason
-        if goal.status == "complete" and not (last and last.decision == "approved"):
+        if goal.status != "complete" or unverified(goal):
+            why = goal.reason
+        elif not (last and last.decision == "approved"):
             outcome, style = "complete, not audited", "yellow"
     elif report.awaits_sign_off:
         outcome, style = "awaits sign-off", "yellow"

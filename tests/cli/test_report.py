@@ -1,0 +1,157 @@
+"""The report says everything, and in Markdown quoted text stays text."""
+
+import re
+from datetime import UTC, datetime
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+from msgspec.structs import replace
+
+from pigoal.actors import GoalSpec, GoalStatus, Report
+from pigoal.actors.frontend import CheckResult, FileChange, Finding, Spend, Verdict
+from pigoal.cli.goal_views import goal_status
+from pigoal.cli.report import write_report
+from pigoal.cli.sheets import MarkdownSheet, TerminalSheet, inert
+from pigoal.storage.dossier import Tally
+from pigoal.storage.evidence import Baseline, Examination, HarnessChange
+
+PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+PIECES = [
+    *"`\\*_[]()<>|~#&$!-+=:.1a \n\t",
+    *("# ", "```", "    ", "1. ", "---", "@me", "#12", "http://a.b", "www.a.b", "[a](b)", "<b>"),
+    *("&amp;", "`a`", "| a |\n|---|\n", "[a]: b", "**a**", "\x1b"),
+]
+TEXTS = st.lists(st.sampled_from(PIECES), max_size=10).map(lambda parts: "".join(parts) + "z")
+
+
+def sample(text=None):
+    def said(words):
+        return text or words
+
+    spec = GoalSpec(said("Parse weeks"), checks=[said("make test")])
+    passed = CheckResult(spec.checks[0], "passed", 0, "", 1)
+    failed = CheckResult(spec.checks[0], "failed", 2, said("1 failure"), 1)
+    harness = HarnessChange((said("test_a.py"),), said("-assert weeks"), (failed,))
+    now = datetime.now(UTC)
+    goal = GoalStatus(
+        id="g1",
+        status="paused",
+        objective=spec.objective,
+        sisyphus=False,
+        phase=None,
+        runner="none",
+        reason=said("it needs your sign-off"),
+        suggested_action=said("read the changes"),
+        waiting_until=None,
+        loops=2,
+        tokens_used=3000,
+        token_budget=None,
+        cost_usd=0.75,
+        active_seconds=90,
+        cache_hit_rate=0.5,
+        tasks_total=0,
+        tasks_complete=0,
+        tasks=None,
+        spec=spec,
+        path="goal.md",
+        created_at=now,
+        updated_at=now,
+    )
+    return Report(
+        goal=goal,
+        spec=spec,
+        criteria={"c1": said("Weeks parse")},
+        baseline=Baseline("t0", (failed,), ()),
+        verdicts=(
+            Verdict("disapproved", "", Examination("t1", (failed,))),
+            Verdict(
+                "approved",
+                "",
+                Examination("t2", (passed,), harness=harness),
+                (Finding("c1", True, said("I tried week 53")),),
+                said("Well done"),
+            ),
+        ),
+        changes=(FileChange(said("dates.py"), 7, 2),),
+        questions=(said("Which calendar?"),),
+        spend=Spend({"executor": Tally(2000, 1000, 1000, 0.5), "auditor": Tally(1000)}, 90),
+        result=said("Weeks work"),
+        best_checkpoint=4,
+        awaits_sign_off=True,
+    )
+
+
+def markdown(report):
+    sheet = MarkdownSheet()
+    write_report(report, sheet)
+    return sheet.text
+
+
+def terminal(report):
+    sheet = TerminalSheet()
+    write_report(report, sheet)
+    return sheet.page.plain
+
+
+@pytest.mark.parametrize("written", [markdown, terminal])
+def test_the_report_has_all_that_a_reader_needs(written):
+    text = " ".join(re.sub(r"[`\\|]", "", written(sample())).split())
+    for wanted in (
+        "Paused: Parse weeks",
+        "it needs your sign-off",
+        "c1 met: Weeks parse I tried week 53",
+        "make test before: failed (exit 2) · after: passed",
+        "-assert weeks",
+        "dates.py +7 -2",
+        "Which calendar?",
+        "Loop 1 rejected: 1 check did not pass",
+        "Loop 2 approved by the auditor",
+        "executor 2K 50% $0.50 auditor 1K 0% unknown",
+        "pigoal restore g1 --to 4",
+        "pigoal resume g1 --tests-may-change",
+    ):
+        assert wanted in text
+
+
+def test_a_completion_without_an_auditor_says_so():
+    report = sample()
+    goal = replace(report.goal, status="complete", reason="")
+    verdicts = (replace(report.verdicts[-1], decision="unaudited"),)
+    assert terminal(replace(report, goal=goal, verdicts=verdicts)).startswith(
+        "Complete, not audited"
+    )
+
+
+def test_a_completion_that_only_the_file_claims_is_not_shown_as_one():
+    goal = replace(sample().goal, status="complete", reason="no verdict", branch="pigoal/g1")
+    for text in (terminal(replace(sample(), goal=goal)), goal_status(goal).plain):
+        assert "unverified" in text.lower()
+        assert "no verdict" in text
+        assert "git merge" not in text
+
+
+@settings(max_examples=150)
+@given(TEXTS)
+def test_no_text_changes_the_shape_of_the_markdown(text):
+    def blocks(tokens):
+        return [token.type for token in tokens]
+
+    text = text.strip()
+    tokens = PARSER.parse(markdown(sample(text)))
+    assert blocks(tokens) == blocks(PARSER.parse(markdown(sample("a"))))
+    inline = [child for token in tokens for child in token.children or ()]
+    own_bold = ["strong_open", "strong_close"] * 3
+    assert [
+        c.type for c in inline if c.type not in ("text", "code_inline", "hardbreak")
+    ] == own_bold
+    prose = " ".join(child.content for child in inline if child.type == "text")
+    assert not re.search(r"@|#\d|://|www\.", prose)
+
+
+@given(TEXTS.filter(lambda text: "`" not in text and "\x1b" not in text))
+def test_inert_text_reads_as_it_was_written(text):
+    (_, inline, _) = PARSER.parse(inert(text))
+    read = "".join(child.content or "\n" for child in inline.children)
+    assert read.split() == text.split()
