@@ -44,6 +44,7 @@ class Activity(ABC):
         self.audit_deadline: float | None = None
         self._clock = seat.hall.around.clock
         self._waiting_for: Hold | None = None
+        self._asked_at = 0.0  # when the last request was let go
 
     @property
     def subject(self) -> Subject | None:
@@ -104,15 +105,15 @@ class Activity(ABC):
         if hold and left > 0 and not self.meter.out_of_time:
             if hold != self._waiting_for:
                 self._waiting_for = hold
-                if self.audit_deadline is not None:  # an outage is not the auditor's time
-                    self.audit_deadline += left
+                self._excuse_auditor(left)
                 self.enter("waiting", hold.reason, hold.until)
             return hold
         cap = self.meter.reserve(request)
         if isinstance(cap, BudgetSpent):
             return cap
         self.enter("working" if self.audit_deadline is None else "verifying")
-        return Permit(cap, request.endpoint in self.reached)
+        self._asked_at = self._clock.monotonic()
+        return Permit(cap, request.server in self.reached)
 
     def charge(self, charge: Charge) -> None:
         self.meter.charge(charge.role, charge.tally)
@@ -129,6 +130,7 @@ class Activity(ABC):
         )
 
     def postpone(self, hold: Hold) -> None:
+        self._excuse_auditor(self._clock.monotonic() - self._asked_at)
         holds = self.seat.hall.holds
         holds[hold.endpoint] = max(hold, holds.get(hold.endpoint, hold), key=lambda h: h.until)
 
@@ -136,6 +138,11 @@ class Activity(ABC):
         if not self.stopping and (phase != self.phase or reason):
             self.phase = phase
             self.seat.emit(PhaseChanged(phase, reason, until))
+
+    def _excuse_auditor(self, seconds: float) -> None:
+        """Neither a request that failed nor the wait after it is the auditor's time."""
+        if self.audit_deadline is not None:
+            self.audit_deadline += seconds
 
     def _call_off(self, halt: Halt) -> None:
         if self.interruption is None:

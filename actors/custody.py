@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, nullcontext, suppress
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
@@ -43,6 +44,9 @@ class Ending(Struct, frozen=True):
     audited: bool = False
     crashed: bool = False
     wrap_up: bool = False
+
+
+_DELETED = Ending("cancelled", "the goal file was deleted")
 
 
 class Custody(Activity):
@@ -147,16 +151,28 @@ class Custody(Activity):
         return nullcontext() if self.stopping else self.keeper.files.lock(self.goal.id)
 
     def sync(self) -> None:
+        # While a workspace is being deleted, its goal file can be the first to go.
+        if self.ending in (None, _DELETED) and (gone := self._missing_workspace()):
+            self._vanish(f"the workspace {gone} has vanished")
         if self.stopping:
             return
         try:
             self._take_in(self.keeper.files.read(self.goal.id))
         except DamagedGoalError as error:
             self._give_up(Ending("paused", str(error), "mend the file, then resume"))
+        self.read_letters()
+
+    def read_letters(self, *, steering_only: bool = False) -> None:
         for path, order in self.folder.letters():
-            if not self.stopping:
+            if self.stopping:
+                return
+            if isinstance(order, Steer):
+                if path.name != self.dossier.last_letter:
+                    steering = (*self.dossier.steering, order.text)
+                    self.update(steering=steering, last_letter=path.name)
+            elif not steering_only:
                 self.obey(order)
-                path.unlink(missing_ok=True)
+            path.unlink(missing_ok=True)
 
     def tick(self) -> None:
         super().tick()
@@ -169,12 +185,12 @@ class Custody(Activity):
             now - self._filed >= _FILE_EVERY
             and self.meter.spend.total.tokens != self.goal.tokens_used
         ):
-            self._file_phase()
+            self._file_phase(self.phase)
 
     def enter(self, phase: Phase, reason: str = "", until: datetime | None = None) -> None:
-        super().enter(phase, reason, until)
         if not self.stopping and self.goal.state != Active(phase):
-            self._file_phase()
+            self._file_phase(phase)  # first, so that `status` agrees with what subscribers hear
+        super().enter(phase, reason, until)
 
     def charge(self, charge: Charge) -> None:
         super().charge(charge)
@@ -203,6 +219,7 @@ class Custody(Activity):
 
     def put_away(self) -> None:
         """The last writes of a run, once nothing of it is running."""
+        self.meter.settle_up()
         self.meter.record(sync=True)
         goal = None
         with suppress(DamagedGoalError):
@@ -220,21 +237,16 @@ class Custody(Activity):
         self.folder.write_dossier(dossier)
         self.dossier = dossier
 
-    def _file_phase(self) -> None:
+    def _file_phase(self, phase: Phase) -> None:
         self._filed = self._clock.monotonic()
         # Another process may have stopped the goal this instant. The next sync takes that in.
         with suppress(IllegalMoveError):
-            phase = Active(self.phase)
-            self.goal = self.keeper.activate(self.goal.id, phase, "runtime", self.with_usage)
+            state = Active(phase)
+            self.goal = self.keeper.activate(self.goal.id, state, "runtime", self.with_usage)
 
     def _take_in(self, goal: Goal | None) -> None:
         if goal is None:
-            workspace = self.rig.policy.workspace
-            self._give_up(
-                Ending("cancelled", "the goal file was deleted")
-                if os.path.isdir(workspace)
-                else Ending("paused", f"the workspace {workspace} has vanished")
-            )
+            self._give_up(_DELETED)
             return
         self.goal = goal
         if goal.state == Closed("complete"):
@@ -247,6 +259,18 @@ class Custody(Activity):
                 self.overtake()
             else:
                 self.adopt(goal.terms, "the goal file was edited")
+
+    def _missing_workspace(self) -> Path | None:
+        worktree, folders = self.dossier.worktree, [self.seat.hall.around.workspace]
+        if worktree and worktree.stage != "planned":
+            folders.append(worktree.workspace)
+        return next((folder for folder in folders if not os.path.isdir(folder)), None)
+
+    def _vanish(self, reason: str) -> None:
+        state = Stopped("paused", "runtime", reason, "put it back, then resume")
+        with suppress(OSError, UsageError):  # the goal file is left only if it is kept elsewhere
+            self.stop(state)
+        self._give_up(_ending_of(state), anyway=True)
 
     def _disown_completion(self) -> None:
         state = replace(_UNCONFIRMED, reason="the goal file was marked complete without a verdict")

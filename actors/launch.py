@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ..storage import ledger, locks
-from ..storage.dossier import Dossier, Steer, Worktree
+from ..storage.dossier import Dossier, Worktree
 from ..storage.errors import UsageError
 from ..storage.goal_files import new_goal_id
 from ..storage.records import Active, Goal, Stopped
@@ -110,10 +110,7 @@ def reopen(
         if earlier.terms.spec != order.terms.spec:
             keeper.log(ledger.GoalTweaked(**run.stamp, change_summary="the goal file was edited"))
         keeper.log(ledger.GoalResumed(**run.stamp, reason=order.reason))
-        for path, letter in folder.letters():
-            if isinstance(letter, Steer):  # the others were meant for a run that is over
-                run.obey(letter)
-            path.unlink()
+        run.read_letters(steering_only=True)  # the others were meant for a run that is over
     run.opening, run.rejection = "resume", keeper.last_rejection(goal_id)
     _reconsider_claim(run)
     return _announced(run)

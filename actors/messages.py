@@ -230,14 +230,14 @@ class Reserve(Message, frozen=True):
     role: Role
     model: ModelInfo
     endpoint: str
+    server: str
     input_tokens: int
     room: int  # for the reply
-    server: str = ""
 
 
 class Permit(Struct, frozen=True):
     max_output: int
-    reached: bool  # the endpoint has answered this goal before
+    reached: bool  # the server has answered this goal before
 
 
 class Charge(Message, frozen=True):

@@ -4,7 +4,6 @@ from msgspec.structs import replace
 
 from ..storage.dossier import Budgets, Role, Spend, Tally
 from ..storage.state import GoalFolder
-from .agent.model import Usage
 from .clock import Clock
 from .messages import Reserve
 from .rules import budget
@@ -35,10 +34,9 @@ class Meter:
             return False
         return self.spend.seconds >= (budget.working_seconds(limit) if self.kept_back else limit)
 
-    def reserve(self, request: Reserve) -> int | BudgetSpent | None:
+    def reserve(self, request: Reserve) -> int | BudgetSpent:
         """The cap on the reply. The request is on record first, in case its runner is killed."""
-        if self._in_flight:  # its worker crashed
-            self.charge(*self._in_flight)
+        self.settle_up()
         if self.out_of_time:
             return BudgetSpent("time")
         committed = self._spend.total + (self.kept_back or Tally())
@@ -46,7 +44,7 @@ class Meter:
             self.budgets, committed, request.model, request.input_tokens, request.room
         )
         if not isinstance(cap, BudgetSpent):
-            owed = budget.tally(request.model, Usage(request.input_tokens))
+            owed = budget.worst_case(request.model, request.input_tokens, 0)
             self._in_flight = (request.role, owed)
             self.record(sync=False)
         return cap
@@ -54,6 +52,11 @@ class Meter:
     def charge(self, role: Role, tally: Tally) -> None:
         self._spend, self._in_flight = self._spend.plus(role, tally), None
         self.record(sync=True)
+
+    def settle_up(self) -> None:
+        """Charge for a request whose worker crashed before it could."""
+        if self._in_flight:
+            self.charge(*self._in_flight)
 
     def record(self, *, sync: bool) -> None:
         if self._journal:

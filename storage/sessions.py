@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -56,6 +57,7 @@ class Snapshot(Struct, frozen=True, tag="snapshot"):
     system: str
     messages: tuple[Message, ...] = ()
     told: Told = Told()
+    extra_tools: tuple[dict[str, Any], ...] = ()  # beyond pigoal's own, fixed for the session
 
 
 class Standing(Struct, frozen=True, tag="standing"):
@@ -131,7 +133,7 @@ class SessionLog:
         return None
 
     def standing(self) -> Standing:
-        lines = lines_backward(self.path, containing=b'"type":"standing"')
+        lines = lines_backward(self.path, containing=b'"type":"standing"', whole=False)
         return next((e for e in map(_decode, lines) if isinstance(e, Standing)), Standing())
 
     def typed(self) -> Iterator[tuple[int, str]]:
@@ -171,7 +173,9 @@ class SessionLog:
         )
 
     def _backward(self) -> Iterator[Entry]:
-        return (entry for entry in map(_decode, lines_backward(self.path)) if entry is not None)
+        # A line that lacks only its newline counts now, since the next append will complete it.
+        lines = lines_backward(self.path, whole=False)
+        return (entry for entry in map(_decode, lines) if entry is not None)
 
     def _check_version(self) -> None:
         for _, line in lines_forward(self.path):

@@ -67,10 +67,10 @@ class GoalFolder:
 
     def read_spend(self, *, charge_in_flight: bool) -> Spend | None:
         """A request that was in flight when its runner died may have been billed."""
-        for line in lines_backward(self._spend):
+        for line in lines_backward(self._spend, whole=False):
             try:
                 last = decode_versioned(line, _SpendLine, self._spend)
-            except msgspec.DecodeError:
+            except (msgspec.DecodeError, UnicodeDecodeError):
                 continue
             owed = last.in_flight if charge_in_flight else None
             return last.spend.plus(*owed) if owed else last.spend

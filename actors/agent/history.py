@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import msgspec
+from msgspec.structs import replace
 
 from ...storage.conversation import AssistantMessage, Message, ToolCall, ToolMessage
 from ...storage.sessions import Said, SessionLog, Snapshot, Told
@@ -15,6 +16,7 @@ UNKNOWN_OUTCOME = (
 )
 NOT_RUN = "Not run: the run was interrupted before this call began."
 _USUAL_SCALE = 0.7
+_LEAST_SCALE, _MOST_SCALE = 0.25, 4.0  # the most is a token for each byte
 
 
 class History:
@@ -30,6 +32,7 @@ class History:
         self.preamble = estimate(start.system + msgspec.json.encode(tools).decode())
         self.scale = _USUAL_SCALE  # the provider's tokens for one of our estimate's
         self._log = log
+        self._start = replace(start, messages=())
         self._begin(start)
         for said in since:
             self._take(said)
@@ -37,7 +40,7 @@ class History:
     @property
     def at_most(self) -> int:
         """Tokens in the next request, on the high side, for budgets."""
-        return self._counted + self._uncounted
+        return self._counted + int(self._uncounted * max(1.0, self.scale))
 
     @property
     def likely(self) -> int:
@@ -51,7 +54,7 @@ class History:
             self._take(said)
 
     def rewrite(self, messages: Sequence[Message], told: Told) -> None:
-        snapshot = Snapshot(self.system, tuple(messages), told)
+        snapshot = replace(self._start, messages=tuple(messages), told=told)
         if self._log:
             self._log.append(snapshot)
         self._begin(snapshot)
@@ -75,14 +78,14 @@ class History:
         self.messages = list(snapshot.messages)
         self.told = snapshot.told
         self._counted = 0
-        self._uncounted = self._estimated = self.preamble + sum(map(weigh, self.messages))
+        self._uncounted = self.estimated = self.preamble + sum(map(weigh, self.messages))
 
     def _take(self, said: Said) -> None:
         if said.tokens:
-            self.scale = min(1.0, max(0.25, said.tokens / self._estimated))
+            self.scale = min(_MOST_SCALE, max(_LEAST_SCALE, said.tokens / self.estimated))
             self._counted, self._uncounted = said.tokens, 0
         weight = sum(map(weigh, said.messages))
         self._uncounted += weight
-        self._estimated += weight
+        self.estimated += weight
         self.messages += said.messages
         self.told = said.told or self.told

@@ -1,5 +1,6 @@
 """One request to a model: reserved for, paid for, and tried again through faults."""
 
+from collections.abc import Iterable
 from datetime import timedelta
 from itertools import count
 
@@ -11,7 +12,7 @@ from ..desk import Desk, HaltError
 from ..events import TextStreamed
 from ..messages import Charge, Permit, Postpone, Reserve, Voice
 from ..rules import budget
-from ..rules.context import estimate
+from ..rules.context import estimate, weigh
 from ..rules.faults import after_fault
 from ..rules.settle import BudgetSpent, Failed
 from .model import ModelError, Reply, Request, Stream, Usage
@@ -28,21 +29,21 @@ class Line:
     def call(self, role: Role, request: Request, input_tokens: int, room: int) -> Reply:
         """Raises `ModelError` only for an overflow, which the caller can mend."""
         clock = self._desk.clock
-        first_fault = None
+        first_try = None
         for tries in count(1):
             permit = self._reserve(role, input_tokens, room)
+            first_try = first_try or clock.now()
             try:
                 return self._send(role, request, permit, input_tokens)
             except ModelError as error:
                 if error.kind == "overflow":
                     raise
                 now = clock.now()
-                first_fault = first_fault or now
                 wait = after_fault(
                     error,
                     self.info.name,
                     tries=tries,
-                    waited=(now - first_fault).total_seconds(),
+                    waited=(now - first_try).total_seconds(),
                     reached=permit.reached,
                     timed=self._desk.rig.budgets.seconds is not None,
                 )
@@ -53,19 +54,25 @@ class Line:
                 self._desk.ask(Postpone(Hold(self._voice.endpoint, until, reason)))
         raise AssertionError
 
-    def call_once(self, role: Role, request: Request, input_tokens: int, room: int) -> Reply | None:
-        """For a request that is not worth waiting for."""
-        answer = self._desk.ask(Reserve(role, self.info, self._voice.endpoint, input_tokens, room))
-        if not isinstance(answer, Permit):
-            return None
-        try:
-            return self._send(role, request, answer, input_tokens)
-        except ModelError:
-            return None
+    def call_once(self, role: Role, choices: Iterable[Request], room: int) -> Reply | None:
+        """Send the first that the budget allows. For a request that is not worth waiting for."""
+        for request in choices:
+            size = estimate(request.system) + sum(map(weigh, request.messages))
+            answer = self._desk.ask(self._reservation(role, size, room))
+            if isinstance(answer, Permit):
+                try:
+                    return self._send(role, request, answer, size)
+                except ModelError:
+                    break
+        return None
+
+    def _reservation(self, role: Role, input_tokens: int, room: int) -> Reserve:
+        voice = self._voice
+        return Reserve(role, self.info, voice.endpoint, voice.server, input_tokens, room)
 
     def _reserve(self, role: Role, input_tokens: int, room: int) -> Permit:
         desk = self._desk
-        reserve = Reserve(role, self.info, self._voice.endpoint, input_tokens, room)
+        reserve = self._reservation(role, input_tokens, room)
         while True:
             answer: Permit | Hold | BudgetSpent = desk.ask(reserve)
             match answer:
@@ -88,7 +95,7 @@ class Line:
 
         def estimated() -> Tally:
             output = estimate("".join(streamed))
-            usage = Usage(input_tokens, min(output, permit.max_output or output))
+            usage = Usage(input_tokens, min(output, permit.max_output))
             return budget.tally(self.info, usage)
 
         request = replace(request, max_output=permit.max_output)
@@ -98,9 +105,9 @@ class Line:
             desk.ask(Charge(role, estimated(), None))
             raise
         except ModelError as error:
-            answered_by = None if error.kind == "unreachable" else self._voice.endpoint
+            answered_by = None if error.kind == "unreachable" else self._voice.server
             desk.ask(Charge(role, estimated() if error.billed else Tally(), answered_by))
             raise
         tally = budget.tally(self.info, reply.usage) if reply.usage else estimated()
-        desk.ask(Charge(role, tally, self._voice.endpoint))
+        desk.ask(Charge(role, tally, self._voice.server))
         return reply

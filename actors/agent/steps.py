@@ -6,11 +6,12 @@ from ...sandbox.cancel import CancelledError
 from ...sandbox.requests import ToolResult
 from ...storage.conversation import ToolCall, ToolMessage
 from ...storage.dossier import Role
-from ..desk import Desk
+from ..desk import Desk, HaltError
 from ..events import Notice, Replied, ToolFinished, ToolStarted
 from ..messages import Voice
 from ..rules.context import FULL
-from .compaction import Compactor, Restate
+from ..rules.settle import Failed
+from .compaction import LARGER_WINDOW, Compactor, Restate
 from .history import History
 from .line import Line
 from .model import ModelError, Reply, Request
@@ -20,6 +21,7 @@ CUT_OFF = (
     "Not run: your reply reached the output limit inside this call, so the call was cut off. "
     "Send it again, in smaller pieces if it is long."
 )
+_OVERFLOWS = 6  # for one request; each about halves it
 
 
 class Stepper:
@@ -41,18 +43,7 @@ class Stepper:
         self._denials: set[str] = set()
 
     def ask(self) -> Reply:
-        history, window = self._history, self._line.info.window
-        limit = int(window * FULL)
-        if history.likely > limit:
-            self._compact(limit)
-        while True:
-            request = Request(history.system, history.messages, history.tools)
-            room = int(0.9 * (window - history.likely))
-            try:
-                reply = self._line.call(self._role, request, history.at_most, room)
-                break
-            except ModelError:  # it overflowed, so the real window is below what was sent
-                self._compact(min(limit, int(history.likely * FULL)))
+        history, reply = self._history, self._fit_and_ask()
         history.add(reply.message, tokens=reply.usage.input if reply.usage else None)
         self._compactor.stepped()
         if reply.message.text:
@@ -108,5 +99,21 @@ class Stepper:
             emit(Notice(result.denial, warning=True))
         return result
 
-    def _compact(self, limit: int) -> None:
-        self._desk.emit(self._compactor.compact(self._line, self._restate, limit))
+    def _fit_and_ask(self) -> Reply:
+        history, compactor, line = self._history, self._compactor, self._line
+        overflows, blind = 0, False
+        while True:
+            if blind or history.likely > compactor.window(line.info) * FULL:
+                self._desk.emit(compactor.compact(line, self._restate, overflowed=blind))
+            request = Request(history.system, history.messages, history.tools)
+            # Some servers want the cap on the reply to fit the window too.
+            room = int(0.9 * (compactor.window(line.info) - history.likely))
+            try:
+                return line.call(
+                    self._role, request, history.at_most, room // 2**overflows if blind else room
+                )
+            except ModelError as overflow:
+                overflows, blind = overflows + 1, not compactor.learn_from(line.info, overflow)
+                if overflows == _OVERFLOWS:
+                    reason = f"the {self._role}'s request does not fit even when compacted"
+                    raise HaltError(Failed(f"{reason}: {overflow}", LARGER_WINDOW)) from None

@@ -10,22 +10,24 @@ from ...storage.sessions import Told
 from ..desk import Desk, HaltError
 from ..events import Replied
 from ..gate import Gate
-from ..messages import Brief, Briefing, Opening, Park, TurnEnded
+from ..messages import Brief, Briefing, Opening, TurnEnded
 from ..rules import budget, context
 from ..rules.settle import Claimed, LimitReached
 from ..rules.stall import PATIENCE, Act, Stall
 from ..rules.wording import paragraphs
-from . import briefs, prompts
+from . import briefs, prompts, waiting
 from .compaction import Compactor
+from .extras import Extras
 from .history import History
 from .line import Line
 from .model import Request
 from .steps import Stepper
 from .toolbox import Toolbox
-from .tools import EXECUTOR_TOOLS
 
 STEPS_IN_A_TURN = 100
-_LONGEST_PARKING = 1800.0  # the job may be a server, which never ends
+_FIRST_PARKING = 1800.0  # the job may be a server, which never ends
+_LONGEST_PARKING = 8 * 3600.0
+_FULL_WRAP_UP = 2_500
 _REAL_WAIT = 30.0
 
 
@@ -36,33 +38,42 @@ class Talk:
         self.history = history
         self._compactor = Compactor(history, "executor")
         self._stall = Stall()
+        self._parking = _FIRST_PARKING
 
     def take_turn(
-        self, desk: Desk, sandbox: Sandbox, gate: Gate | None, opening: Opening
+        self, desk: Desk, sandbox: Sandbox, gate: Gate | None, opening: Opening, extras: Extras
     ) -> TurnEnded:
         def restate() -> tuple[UserMessage, Told]:
             toolbox.mode = mode = desk.ask(Brief()).mode
             return briefs.brief(mode, desk.rig), briefs.told_of(mode)
 
         if opening != "continue":
-            self._stall = Stall()
+            self._stall, self._parking = Stall(), _FIRST_PARKING
         stepper = Stepper(
             desk, "executor", desk.rig.executor, self.history, self._compactor, restate
         )
-        toolbox = Toolbox(desk, sandbox, self._catch_up(desk, opening))
+        toolbox = Toolbox(desk, sandbox, self._catch_up(desk, opening), extras)
+        jobs, busy = sandbox.jobs_running(), False
         for step in range(STEPS_IN_A_TURN):
             if step:
                 toolbox.mode = self._catch_up(desk, None)
+            compactions = self._compactor.count
             reply = stepper.ask()
+            if self._compactor.count > compactions:
+                self._stall = self._stall.after_compaction()
             if not reply.message.calls:
-                if gate and self._park(desk, sandbox):
+                # After other work, a reply is more often a report, and the job a server.
+                idle = not busy or "wait" in reply.message.text.lower()
+                if gate and idle and self._park(desk, sandbox, toolbox.mode):
                     toolbox.worked = toolbox.may_have_written = True
                 break
             began = desk.clock.monotonic()
-            done = stepper.run_calls(reply, EXECUTOR_TOOLS, toolbox.run)
+            done = stepper.run_calls(reply, toolbox.tools, toolbox.run)
             if toolbox.stopped:
                 break
             waited = any(call.name == "wait" for call, _ in done)
+            earlier, jobs = jobs, sandbox.jobs_running()
+            busy = not waited and set(jobs) <= set(earlier)
             if gate and not (waited and desk.clock.monotonic() - began >= _REAL_WAIT):
                 self._watch_for_a_stall(desk, gate, done)
         # A claim's checkpoint is taken by its verification, once the jobs have stopped.
@@ -73,17 +84,20 @@ class Talk:
     def wrap_up(self, desk: Desk, goal: Goal) -> str:
         """A small request of its own, so that little of the budget is kept back for it."""
         system = prompts.fill("wrap_up")
-        record = UserMessage(
-            paragraphs(
-                f"The goal: {context.clip(goal.terms.spec.objective, 250)}",
-                context.clip(briefs.tasks_text(goal), 350),
-                context.digest(self.history.messages[-12:], budget.WRAP_UP_INPUT - 850),
+
+        def request(tokens: int) -> Request:
+            share = (tokens - context.estimate(system) - 120) // 5  # less frames and joins
+            record = paragraphs(
+                f"The goal: {context.clip(goal.terms.spec.objective, share)}",
+                context.clip(briefs.tasks_text(goal), share),
+                context.digest(self.history.messages[-12:], 3 * share),
             )
-        )
+            return Request(system, [UserMessage(record)])
+
         line = Line(desk, desk.rig.executor)
-        size = context.estimate(system) + context.weigh(record)
-        room = budget.wrap_up_output(line.info)
-        reply = line.call_once("executor", Request(system, [record]), size, room)
+        half = self._compactor.window(line.info) // 2
+        choices = map(request, (min(_FULL_WRAP_UP, half), budget.WRAP_UP_INPUT))
+        reply = line.call_once("executor", choices, min(_FULL_WRAP_UP, half))
         text = reply.message.text.strip() if reply else ""
         if text:
             desk.emit(Replied("executor", text))
@@ -96,22 +110,24 @@ class Talk:
         self.history.add(*news, *briefing.notes, told=briefs.told_of(mode))
         return mode
 
-    def _park(self, desk: Desk, sandbox: Sandbox) -> bool:
-        """A model that only talks while its jobs run is waiting for them. True if one ended."""
-        jobs = sandbox.jobs_running()
-        if not jobs:
+    def _park(self, desk: Desk, sandbox: Sandbox, mode: briefs.Mode) -> bool:
+        """A model that only talks while its jobs run is waiting for them. True if there is news."""
+        if not sandbox.jobs_running():
             return False
-        desk.ask(Park("a background job", _LONGEST_PARKING))
-        result = sandbox.call(Wait(seconds=_LONGEST_PARKING), _LONGEST_PARKING, desk.cancel)
-        self.history.add(UserMessage(f"The runtime waited for your jobs.\n\n{result.text}"))
-        return sandbox.jobs_running() != jobs
+        deadline = desk.clock.monotonic() + self._parking
+        result = waiting.wait(desk, sandbox, Wait(seconds=self._parking), mode)
+        text = context.clip(result.text, 2_000)  # not a tool's result, so it is never masked
+        self.history.add(UserMessage(f"The runtime waited for your jobs.\n\n{text}"))
+        news = desk.clock.monotonic() < deadline
+        self._parking = _FIRST_PARKING if news else min(4 * self._parking, _LONGEST_PARKING)
+        return news
 
     def _watch_for_a_stall(
         self, desk: Desk, gate: Gate, done: Sequence[tuple[ToolCall, ToolResult]]
     ) -> None:
         stall = self._stall.after(
             [
-                Act(hash((call.name, call.arguments, result.text)), result.is_error)
+                Act.of(call.name, call.arguments, result.text, erred=result.is_error)
                 for call, result in done
             ]
         )

@@ -7,10 +7,10 @@ from ..agent.model import ModelInfo, Price, Usage
 from .settle import BudgetSpent
 
 DEFAULT_COST_BUDGET = 25.0
-WRAP_UP_INPUT = 2_000
-WRAP_UP_OUTPUT = 400
+WRAP_UP_INPUT = 700  # kept back; the wrap-up takes more when more is left
+WRAP_UP_OUTPUT = 250
 LEAST_OUTPUT = 200  # a reply capped below this is money thrown away
-UNLISTED_OUTPUT = 16_000
+UNLISTED_OUTPUT = 8_192
 MOST_OUTPUT = 64_000
 
 
@@ -51,12 +51,8 @@ def worst_case(model: ModelInfo, input_tokens: int, output_tokens: int) -> Tally
     return tally(model, Usage(input_tokens, output_tokens, cache_write=written))
 
 
-def wrap_up_output(model: ModelInfo) -> int:
-    return max(WRAP_UP_OUTPUT, model.min_output)
-
-
 def kept_back(model: ModelInfo) -> Tally:
-    return worst_case(model, WRAP_UP_INPUT, wrap_up_output(model))
+    return worst_case(model, WRAP_UP_INPUT, max(WRAP_UP_OUTPUT, model.min_output))
 
 
 def working_seconds(budget: float) -> float:
@@ -66,8 +62,8 @@ def working_seconds(budget: float) -> float:
 
 def output_cap(
     budgets: Budgets, committed: Tally, model: ModelInfo, input_tokens: int, room: int
-) -> int | BudgetSpent | None:
-    """The most that a reply may hold, given what is spent or promised. None leaves it open."""
+) -> int | BudgetSpent:
+    """The most that a reply may hold, given what is spent or promised."""
     least = max(LEAST_OUTPUT, model.min_output)
     asked = committed + worst_case(model, input_tokens, 0)
     affordable: list[int] = []
@@ -82,6 +78,5 @@ def output_cap(
             return BudgetSpent("cost")
         if price.output:
             affordable.append(int(left / price.output))
-    if model.max_output is None and not affordable:
-        return None
-    return min(model.max_output or UNLISTED_OUTPUT, *affordable, max(least, room), MOST_OUTPUT)
+    most = model.max_output or UNLISTED_OUTPUT + model.min_output - 1
+    return min(most, *affordable, max(least, min(room, MOST_OUTPUT)))

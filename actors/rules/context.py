@@ -1,5 +1,6 @@
 """Measuring a conversation, and making it smaller."""
 
+import re
 import string
 from collections.abc import Sequence
 
@@ -15,21 +16,36 @@ MASK = "[Old output removed to save room. Repeat the call if you need it.]"
 _OLD_BRIEF = "[An earlier brief stood here. The current one follows further down.]"
 _CHEAP = (string.ascii_lowercase + " ").encode()
 _FRAME = 12  # tokens around each message or call
+_NO_WORD = re.compile(rb"[a-z]{24,}")  # a gene sequence, say
+_STATED_WINDOW = re.compile(
+    r"(?:maximum (?:context|prompt|model) length|context (?:length|size|window)|configured limit"
+    r"|tokens allowed)(?: is| of| only)* ?\(?(\d[\d,]*)|> (\d+)",
+    re.IGNORECASE,
+)
+_LEAST_WINDOW = 2_000
 
 
 def estimate(text: str) -> int:
     """On the high side for any tokenizer: only lower-case words share tokens reliably."""
     data = text.encode(errors="replace")
     dear = len(data.translate(None, _CHEAP))
-    return dear + (len(data) - dear + 3) // 4
+    unwordy = sum(map(len, _NO_WORD.findall(data)))
+    return dear + (len(data) - dear + 3) // 4 + unwordy // 2
 
 
 def weigh(message: Message) -> int:
     size = _FRAME + estimate(message.text)
     if isinstance(message, AssistantMessage):
         size += sum(_FRAME + estimate(call.name + call.arguments) for call in message.calls)
-        size += estimate(str(message.echo)) // 2 if message.echo else 0
+        size += estimate(str(message.echo)) if message.echo else 0
     return size
+
+
+def stated_window(overflow: str) -> int | None:
+    """The window that a provider names in its overflow error."""
+    found = _STATED_WINDOW.search(overflow)
+    window = int((found[1] or found[2]).replace(",", "")) if found else 0
+    return window if window >= _LEAST_WINDOW else None
 
 
 def clip(text: str, tokens: int) -> str:
@@ -38,34 +54,47 @@ def clip(text: str, tokens: int) -> str:
     if size <= tokens:
         return text
     keep = max(0, len(text) * (tokens - 20) // size // 2)
+    while keep and (ends := estimate(text[:keep] + text[-keep:])) > tokens:  # denser than the rest
+        keep = keep * (tokens - 20) // ends
     head, tail = text[:keep], text[len(text) - keep :]
     return f"{head}\n[… {len(text) - 2 * keep} characters left out …]\n{tail}"
 
 
 def split_recent(messages: Sequence[Message], tokens: int) -> tuple[list[Message], list[Message]]:
-    """Old and recent, cut between steps. The last step is recent, with its output cut to fit."""
-    cut, size = len(messages), 0
-    for index in reversed(range(len(messages))):
-        size += weigh(messages[index])
-        if isinstance(messages[index], AssistantMessage):
-            if size > tokens and cut < len(messages):
-                break
-            cut = index
-    recent = list(messages[cut:])
-    results = sum(isinstance(message, ToolMessage) for message in recent)
-    if sum(map(weigh, recent)) > tokens:
-        share = max(100, tokens // max(1, results))
-        recent = [
-            replace(message, text=clip(message.text, share))
-            if isinstance(message, ToolMessage)
-            else message
-            for message in recent
-        ]
+    """Old and recent, cut between steps.
+
+    The model has not read the last step's results, so that step may take twice `tokens`, and is
+    cut to fit. If even so it does not, only the messages after its results are recent.
+    """
+    replies = [at for at, message in enumerate(messages) if isinstance(message, AssistantMessage)]
+    cut = replies.pop() if replies else 0
+    size = sum(map(weigh, messages[cut:]))
+    while replies and (size := size + sum(map(weigh, messages[replies[-1] : cut]))) <= tokens:
+        cut = replies.pop()
+    recent = _fitted(messages[cut:], 2 * tokens)
+    if sum(map(weigh, recent)) > 3 * tokens:
+        while cut < len(messages) and not isinstance(messages[cut], UserMessage):
+            cut += 1
+        recent = _fitted(messages[cut:], 2 * tokens)
     return list(messages[:cut]), recent
 
 
+def _fitted(messages: Sequence[Message], tokens: int) -> list[Message]:
+    """The longest texts are cut first. Assistant messages stay whole, since providers sign them."""
+    if sum(map(weigh, messages)) <= tokens:
+        return list(messages)
+    sizes = sorted(estimate(m.text) for m in messages if not isinstance(m, AssistantMessage))
+    left = tokens - (sum(map(weigh, messages)) - sum(sizes))
+    while len(sizes) > 1 and sizes[0] * len(sizes) <= left:
+        left -= sizes.pop(0)
+    share = max(100, left // max(1, len(sizes)))
+    return [
+        m if isinstance(m, AssistantMessage) else replace(m, text=clip(m.text, share))
+        for m in messages
+    ]
+
+
 def mask_output(message: Message) -> Message:
-    """Assistant messages stay whole, since providers sign them."""
     if isinstance(message, ToolMessage) and len(message.text) > 2 * len(MASK):
         return replace(message, text=MASK)
     return message

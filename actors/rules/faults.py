@@ -5,7 +5,9 @@ from .settle import Failed
 
 PATIENCE = 24 * 3600.0  # without a time budget
 LONGEST_BACK_OFF = 60.0
+LONGEST_BILLED_BACK_OFF = 600.0  # each try of a stream that breaks costs money
 _TRIES_ON_A_STRANGER = 3
+_SECONDS_FOR_A_STRANGER = 5.0
 
 
 def after_fault(
@@ -15,16 +17,17 @@ def after_fault(
     if error.kind == "refused":
         return Failed(f"{model} refused the request: {error}", "mend the cause, then resume")
     if error.kind == "unreachable" and not reached:
-        if tries < _TRIES_ON_A_STRANGER:
+        if tries < _TRIES_ON_A_STRANGER and waited < _SECONDS_FOR_A_STRANGER:
             return 0.5 * tries
         return Failed(
             f"{model} cannot be reached, and has never answered this goal: {error}",
             "check api_base and the network, then resume",
         )
-    back_off = min(LONGEST_BACK_OFF, 2.0 ** min(tries - 1, 10))
+    longest = LONGEST_BILLED_BACK_OFF if error.billed else LONGEST_BACK_OFF
+    back_off = min(longest, 2.0 ** min(tries - 1, 10))
     seconds = max(back_off, error.retry_after or 0)
     if not timed and waited + seconds > PATIENCE:
         return Failed(
             f"{model} is unavailable for more than 24 hours: {error}", "resume when it is back"
         )
-    return seconds
+    return min(seconds, PATIENCE)

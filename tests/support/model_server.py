@@ -62,6 +62,8 @@ class ModelServer:
 
     def __init__(self, window=None):
         self.window = window
+        self.names_window = True  # in that error
+        self.counts_cap = False  # the cap on the reply must fit too, as in vLLM
         self.env = {"OPENAI_API_KEY": "dummy-openai-key", "ANTHROPIC_API_KEY": "dummy-claude-key"}
         self.refusals = []  # why each malformed request was refused
         self._scripts = defaultdict(deque)
@@ -118,8 +120,10 @@ class ModelServer:
         except RefusalError as refusal:
             self.refusals.append(f"{name}: {refusal}")
             return Status(400, str(refusal))
-        if self.window is not None and _input_tokens(asked) > self.window:
-            return Status(400, wire.overflow(_input_tokens(asked), self.window))
+        needed = _input_tokens(asked) + (asked.max_output if self.counts_cap else 0)
+        if self.window is not None and needed > self.window:
+            words = wire.overflow(needed, self.window)
+            return Status(400, words if self.names_window else "The prompt is too long.")
         try:
             return self._scripts[name].popleft()
         except IndexError:
