@@ -14,4 +14,7 @@ _PARSER = (
 def prose(safe_text: str) -> Markdown:
     markdown = Markdown("", code_theme="ansi_dark", justify="default")
     markdown.parsed = _PARSER.parse(safe_text)
+    for token in markdown.parsed:
+        if token.tag == "h1":  # which rich would centre, far from its text on a wide screen
+            token.tag = "h2"
     return markdown

@@ -9,6 +9,7 @@ from .text import Page, counted, one_line, safe, shortened
 
 _QUIET_TOOLS = {"read", "grep", "find", "ls", "get_goal"}  # their output is for the model
 _ANNOUNCED_TOOLS = {  # an event of their own says what they did
+    "create_goal",
     "update_goal",
     "record_finding",
     "set_goal_tasks",

@@ -85,7 +85,7 @@ def test_the_terminal_shows_the_board_and_ctrl_c_leaves_only_the_transcript(proj
     stream.feed(run.read())
     assert run.wait() == 130
     assert shows("Paused: interrupted")
-    assert not (shows("loop 1 · ") or shows("Starting") or screen.cursor.hidden)
+    assert [shows("loop 1 · "), shows("Starting"), screen.cursor.hidden] == [False] * 3
 
 
 def test_a_vanished_terminal_pauses_the_goal(project, server):
