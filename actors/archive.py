@@ -2,9 +2,11 @@
 
 from contextlib import ExitStack
 from datetime import timedelta
+from pathlib import Path
 
 from ..sandbox.cancel import Cancel
 from ..sandbox.policy import Policy
+from ..storage import locks, worktrees
 from ..storage.checkpoints import remove_tree
 from ..storage.errors import UsageError
 from ..storage.evidence import Checkpoint, Restored
@@ -15,6 +17,7 @@ from .launch import hold_tree
 from .office import Office
 from .rules.approval import total_spend
 from .rules.verdict import criteria
+from .view import interrupted_in
 from .views import Report
 
 
@@ -62,7 +65,7 @@ class Archive:
         span = self._span(goal, gate)
         if span is None:
             raise _no_checkpoints(goal)
-        return gate.diff(*span)
+        return gate.patch(*span)
 
     def checkpoints(self, goal: Goal) -> list[Checkpoint]:
         return self._gate(goal).checkpoints()
@@ -71,8 +74,17 @@ class Archive:
         gate = self._gate(goal)
         if not gate.checkpoints():
             raise _no_checkpoints(goal)
+        workspace = self._workspace(goal)
+        if not workspace.is_dir():
+            raise UsageError(f"the worktree {workspace} is gone, so there is nowhere to restore to")
         with ExitStack() as held:
-            hold_tree(self._places.workspace, held)
+            hold_tree(workspace, held)
+            hold = locks.hold_goal(
+                self._places.goals_dir, goal.id
+            )  # one in a worktree has no other
+            if hold is None:
+                raise UsageError(f"goal {goal.id} is running: stop it with `pigoal pause`")
+            held.callback(hold.release)
             return gate.restore(number)
 
     def prune(self, days: float) -> dict[str, int]:
@@ -89,15 +101,24 @@ class Archive:
             ):
                 freed[goal.id] = self._gate(goal).prune()
                 folder.events.unlink(missing_ok=True)
+                if (dossier := self._reader.dossier(goal)) and dossier.worktree:
+                    worktrees.remove(self._places.workspace, dossier.worktree)
         for folder in (*state.path.glob("audits/*"), *state.path.glob("outputs/*")):
-            if folder.stat().st_mtime <= before.timestamp() - 86_400:  # never one in use today
+            old = folder.stat().st_mtime <= before.timestamp() - 86_400  # never one in use today
+            if old and not interrupted_in(folder):
                 remove_tree(folder)
         return freed
+
+    def _workspace(self, goal: Goal) -> Path:
+        dossier = self._reader.dossier(goal)
+        return (
+            dossier.worktree.workspace if dossier and dossier.worktree else self._places.workspace
+        )
 
     def _gate(self, goal: Goal) -> Gate:
         """One that runs nothing, so its level does not matter."""
         places, dossier = self._places, self._reader.dossier(goal)
-        policy = Policy(level="process", workspace=places.workspace, outputs=places.state.path)
+        policy = Policy(level="process", workspace=self._workspace(goal), outputs=places.state.path)
         spec = (dossier.terms if dossier else goal.terms).spec
         folder = places.state.goal(goal.id).gate
         return Gate(policy, folder, spec, 0, (places.goals_dir, places.state.root))
@@ -108,9 +129,9 @@ class Archive:
         if dossier is None or not checkpoints:
             return None
         start = dossier.baseline.tree if dossier.baseline else checkpoints[0].tree
-        if goal.state.status == "complete" and dossier.verdicts:
+        if goal.state.status == "complete" and dossier.completed:
             return start, dossier.verdicts[-1].examination.tree
-        return start, gate.tree(Cancel())
+        return (start, gate.tree(Cancel())) if self._workspace(goal).is_dir() else None
 
 
 def _no_checkpoints(goal: Goal) -> UsageError:

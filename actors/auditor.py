@@ -1,15 +1,27 @@
 """The auditor actor, new for each attempt: the checks, then a fresh conversation."""
 
+from pathlib import Path
+
 from ..storage.dossier import Verdict
 from ..storage.evidence import CheckResult
-from ..storage.records import Terms
+from ..storage.records import GoalSpec, Terms
 from .agent.audit import AUDIT_AGAIN, Audit, audit_brief
 from .desk import Desk
 from .events import CheckFinished, CheckStage, CheckStarted, Notice
 from .gate import Gate, OnCheck
-from .messages import AuditBegins, BaselineTaken, Result, TakeBaseline, Verified, Verify, Work
+from .messages import (
+    AuditBegins,
+    BaselineTaken,
+    Result,
+    Subject,
+    TakeBaseline,
+    Verified,
+    Verify,
+    Work,
+)
 from .rules.settle import Failed
 from .rules.verdict import criteria
+from .view import interrupted_in
 from .worker import Worker, gate_for
 
 _TRIES_ON_A_MOVING_TREE = 3
@@ -19,6 +31,8 @@ class Auditor(Worker):
     def perform(self, desk: Desk, work: Work) -> Result:
         assert desk.subject is not None
         gate = gate_for(desk, desk.subject)
+        if isinstance(work, TakeBaseline):
+            _clear_up_after_others(desk, desk.subject, self.around.state.path)
         match work:
             case TakeBaseline(None):
                 return BaselineTaken(gate.baseline(_announcer(desk), desk.cancel))
@@ -28,6 +42,13 @@ class Auditor(Worker):
                 return _verify(desk, gate, desk.subject.terms, work)
             case _:
                 raise TypeError(f"{work} is not an auditor's work")
+
+
+def _clear_up_after_others(desk: Desk, subject: Subject, state: Path) -> None:
+    """A view that was killed in place left its own tree there, which must not be approved."""
+    for folder in (*state.glob("audits/*"), *state.glob("goals/*/gate")):
+        if folder != subject.folder and interrupted_in(folder) == desk.rig.policy.workspace:
+            gate_for(desk, Subject(Terms(GoalSpec("")), folder)).unswap(desk.cancel)
 
 
 def _announcer(desk: Desk) -> OnCheck:
@@ -41,6 +62,8 @@ def _verify(desk: Desk, gate: Gate, terms: Terms, work: Verify) -> Verified | Fa
     """An approval counts only for the tree that it saw."""
     gate.recover()
     signed = work.claim.unsigned
+    if signed and signed.decision == "unaudited" and work.audit:
+        signed = None  # the audit was switched on again since
     for _ in range(_TRIES_ON_A_MOVING_TREE):
         verdict, signed = signed or _judge(desk, gate, terms, work), None
         tree = verdict.examination.tree

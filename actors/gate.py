@@ -80,6 +80,10 @@ class Gate:
         self._views.recover(NEVER)
         self._store.sweep()
 
+    def unswap(self, cancel: Cancel) -> None:
+        """After a crash of other work than this, put back the files that its view had swapped."""
+        self._views.unswap(cancel)
+
     def baseline(self, on_check: OnCheck, cancel: Cancel) -> Baseline:
         """Run the checks on the approved tree, which the first call fixes."""
         self._views.recover(cancel)
@@ -157,6 +161,9 @@ class Gate:
             return text
         kept = text[: text.rfind("\n", 0, limit) + 1]
         return f"{kept}[The diff is cut here: {len(text) - len(kept):,} more characters.]\n"
+
+    def patch(self, old: str, new: str) -> str:
+        return self._trees.diff(old, new, exact=True)
 
     def changes(self, old: str, new: str, cancel: Cancellation = NEVER) -> tuple[FileChange, ...]:
         return self._trees.changes(old, new, cancel)

@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import shlex
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -20,6 +21,7 @@ from ..storage.tree_copy import ensure_copy
 
 _RUNNER_CACHES = (".pytest_cache", "node_modules/.cache", "node_modules/.vite")
 _NAMES_SHOWN = 8
+_MARKER = "in-place.json"
 
 
 class View(Struct, frozen=True):
@@ -33,6 +35,13 @@ class _InPlace(Struct, frozen=True):
     before: str
     shown: str
     git: git_position.Position | None
+    workspace: str
+
+
+def interrupted_in(folder: Path) -> Path | None:
+    """The workspace whose files a view kept in this folder has not put back."""
+    pending = versioned.load(folder / _MARKER, _InPlace)
+    return pending and Path(pending.workspace)
 
 
 class Views:
@@ -51,7 +60,7 @@ class Views:
         # The dots keep test runners out of these, should the state folder lie in the workspace.
         self._base = folder / ".base"
         self._staging = folder / ".staging"
-        self._marker = folder / "in-place.json"
+        self._marker = folder / _MARKER
         self._index_copy = folder / "in-place.index"
 
     @property
@@ -61,6 +70,29 @@ class Views:
     def recover(self, cancel: Cancellation) -> None:
         with self._alone(cancel):
             pass
+
+    def unswap(self, cancel: Cancellation) -> None:
+        """Undo only what an interrupted view swapped: other changes since may be days of work."""
+        with locked(self._folder / "view.lock", cancel):
+            pending, trees = versioned.load(self._marker, _InPlace), self._checkpoints.trees
+            if pending is None:
+                return
+            present = self._checkpoints.snapshot_before(pending.before)
+            swapped = {each.path: each for each in trees.differences(pending.shown, pending.before)}
+            since = {each.path for each in trees.differences(pending.shown, present)}
+            entries = {path: each.new for path, each in swapped.items() if path not in since}
+            target = trees.amend(present, entries, NEVER)
+            moves = self._checkpoints.switch(present, target)
+            self._marker.unlink()
+            said = ["An earlier check or audit was interrupted in this workspace."]
+            if back := sorted(moves.write + moves.delete):
+                said.append(f"Put back {_listed(back)}.")
+            if left := [each.path for each in trees.differences(pending.before, target)]:
+                patch = (
+                    f"git --git-dir={shlex.quote(str(trees.store))} diff {target} {pending.before}"
+                )
+                said.append(f"Left {_listed(left)} as changed since; `{patch}` leads back.")
+            self._on_notice(printable(" ".join(said)))
 
     @contextmanager
     def open(self, approved: str, shown: str | None, cancel: Cancel) -> Generator[View]:
@@ -125,7 +157,7 @@ class Views:
         if repository := Repository.around(self._workspace):
             with suppress(OSError):  # a broken repository has no position to lose
                 position = git_position.note(repository, self._index_copy)
-        pending = _InPlace(before, shown, position)
+        pending = _InPlace(before, shown, position, str(self._workspace))
         versioned.save(self._marker, pending)
         try:
             self._clear_caches([before], cancel)

@@ -158,15 +158,16 @@ class Trees:
             found.append(FileChange(printable(path), *counts))
         return tuple(found)
 
-    def diff(self, old: str, new: str, cancel: Cancellation = NEVER) -> str:
+    def diff(self, old: str, new: str, cancel: Cancellation = NEVER, *, exact: bool = False) -> str:
+        """To read, or `exact` for `git apply`: binary files too, and stray bytes as surrogates."""
         unstored = [each for each in self.differences(old, new, cancel) if not each.stored]
         notes = [
             f"{printable(each.path)}: {_verb(each)}; too large or unreadable, so not stored\n"
             for each in unstored
         ]
         new = self.amend(new, {each.path: each.old for each in unstored}, cancel)
-        patch = self._compare(old, new, "--patch", cancel=cancel)
-        return "".join(notes) + patch.decode(errors="replace")
+        patch = self._compare(old, new, "--binary" if exact else "--patch", cancel=cancel)
+        return "".join(notes) + patch.decode(errors="surrogateescape" if exact else "replace")
 
     def export(
         self,
