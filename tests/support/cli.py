@@ -84,6 +84,11 @@ class Project:
         path = self.workspace / ".pi/goals/goal_events.jsonl"
         return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
 
+    def story(self):
+        """The ledger without its focus events. An audit's result is given as its verdict."""
+        lines = (line for line in self.ledger() if "focused" not in line["type"])
+        return [line.get("verdict", line["type"]) for line in lines]
+
     def close(self):
         for process in self._started:
             process.kill()
