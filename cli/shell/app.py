@@ -47,7 +47,7 @@ def run_shell(
             elif latest:
                 shell.note("This workspace has no earlier session, so this is a new one.")
             code = loop.serve(shell)
-            if front.live and (shell.session.typed() or shell.goal or shell.state.draft):
+            if front.live and shell.session.id in (known.id for known in runtime.sessions()):
                 shell.note(f"`pigoal --session {shell.session.id}` comes back here.")
             return code
 

@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 from msgspec import Struct
 
 from ...actors.frontend import SessionState
-from ..text import Page, Span, one_line
+from ..text import Page, one_line
 
 Act = Callable[[], object]
+_ONE_ROW = 80
 _SPELLED_OUT = {"yes": "y", "no": "n"}
 
 
@@ -49,10 +50,16 @@ class Dialog(Struct, frozen=True, eq=False):
         page, chosen = self.heading(), self.choice(typed)
         most = most or len(self.choices)
         first = max(0, self.choices.index(chosen) + 1 - most) if chosen else 0
+        shown = self.choices[first : first + most]
         width = max((len(choice.key) for choice in self.choices), default=0)
-        for choice in self.choices[first : first + most]:
-            label: Span = (one_line(choice.label), "reverse" if choice is chosen else "")
-            page.add(label, lead=(f"  {choice.key:>{width}}  ", "bold cyan"))
+        keys = [(f"  {choice.key:>{width}} ", "bold cyan") for choice in shown]
+        labels = [(one_line(each.label), "reverse" if each is chosen else "") for each in shown]
+        row = [span for pair in zip(keys, labels, strict=True) for span in (*pair, (" ", ""))]
+        if shown and shown[0].key.isalpha() and sum(len(text) for text, _ in row) <= _ONE_ROW:
+            page.add(*row)
+        else:
+            for key, label in zip(keys, labels, strict=True):
+                page.add(label, lead=key)
         if (hidden := len(self.choices) - most) > 0:
             page.add((f"… and {hidden} more, which ↑ and ↓ reach", "dim"), lead="  ")
         return page.add((self.hint, "dim"), lead="  ") if self.hint else page

@@ -63,13 +63,13 @@ class _Review:
         shell, proposal = self._shell, self._proposed.proposal
         again = self._unread is not None
         choices = [
-            Choice("y", "confirm without your edit" if again else "confirm and start", self._yes),
-            Choice("n", "not yet: keep talking", self._not_yet),
-            Choice("e", "mend your edit" if again else "edit the spec in $EDITOR", self._edit),
-            Choice("c", "cancel the draft", lambda: cancel(shell)),
+            Choice("y", "confirm without your edit" if again else "confirm", self._yes),
+            Choice("n", "keep talking", self._not_yet),
+            Choice("e", "mend your edit" if again else "edit in $EDITOR", self._edit),
+            Choice("c", "cancel", lambda: cancel(shell)),
         ]
         if not _auditor_disabled(shell):
-            label = f"switch the audit {'on' if self._terms.skip_auditor else 'off'} for this goal"
+            label = "audit on" if self._terms.skip_auditor else "audit off"
             choices.insert(3, Choice("a", label, self._switch_audit))
         dialog = Dialog(
             "Apply this change?" if self._proposed.replaces else "Start this goal?",
@@ -81,6 +81,7 @@ class _Review:
             unattended=lambda: shell.note("The input has ended, so nothing is confirmed."),
             lapsed=lambda state: shell.busy or not state.draft or state.draft.proposal != proposal,
         )
+        # /goal may have shown the proposal again, with its dialog still open.
         shell.dialogs = [other for other in shell.dialogs if other.question != dialog.question]
         shell.ask(dialog)
 

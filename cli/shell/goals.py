@@ -26,6 +26,8 @@ def direct(shell: Shell, objective: str, *, sisyphus: bool = False) -> None:
         raise UsageError("give the steps, as in: /sisyphus-direct 1. Add the column. 2. Fill it.")
     shell.session.submit(parse_spec(objective, "the objective"), sisyphus=sisyphus)
     shell.began()
+    if shell.state.draft:
+        shell.note("The draft that was open is dropped.")
 
 
 def tweak(shell: Shell, change: str) -> None:

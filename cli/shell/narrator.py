@@ -9,6 +9,7 @@ from ..goal_views import task_tree
 from ..text import Page
 from ..transcript import diff_lines, render
 
+_PROSE = ("paragraph_open", "heading_open")
 _LONGEST_LIVE_MARKDOWN = 3_000  # it is drawn again with every frame
 
 
@@ -82,13 +83,13 @@ class Narrator:
 
 
 def _finished_blocks(text: str) -> int:
-    """The length of all before the last block, which alone can still change."""
+    """The length of all before the last paragraph or heading, which can no longer change."""
     from markdown_it import MarkdownIt
 
     lines = text.split("\n")[:-1]
     tokens = MarkdownIt("commonmark", {"html": False}).disable("inline").parse("\n".join(lines))
-    starts = [token.map[0] for token in tokens if token.level == 0 and token.map]
-    return sum(len(line) + 1 for line in lines[: starts[-1]]) if len(starts) > 1 else 0
+    starts = [t.map[0] for t in tokens if t.level == 0 and t.map and t.type in _PROSE]
+    return sum(len(line) + 1 for line in lines[: max(starts, default=0)])
 
 
 def _moved(before: TaskList | None, after: TaskList) -> TaskList:

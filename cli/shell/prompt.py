@@ -5,8 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from prompt_toolkit.application import get_app
-from prompt_toolkit.buffer import Buffer
-from prompt_toolkit.completion import ThreadedCompleter
+from prompt_toolkit.buffer import Buffer, CompletionState
+from prompt_toolkit.completion import CompleteEvent, ThreadedCompleter
 from prompt_toolkit.document import Document
 from prompt_toolkit.filters import Condition, has_completions, has_focus
 from prompt_toolkit.history import FileHistory
@@ -57,6 +57,7 @@ class Prompt:
             keys.add(*names, filter=typing if when is None else typing & when)(handle)
 
         bind("enter", act=self._enter)
+        bind("tab", act=self._complete)
         bind("escape", "enter", act=lambda: buffer.insert_text("\n"))
         bind("escape", act=self._escape)
         bind("c-c", act=self._interrupt)
@@ -76,6 +77,14 @@ class Prompt:
             chosen, choices = dialog.choice(self.buffer.text), dialog.choices
             index = choices.index(chosen) + step if chosen else min(step, 0)
             self.buffer.document = Document(choices[index % len(choices)].key)
+
+    def _complete(self) -> None:
+        """At once, since a Tab that comes while the menu is being filled would be lost."""
+        buffer = self.buffer
+        if not has_completions():
+            found = list(buffer.completer.get_completions(buffer.document, CompleteEvent()))
+            buffer.complete_state = CompletionState(buffer.document, found) if found else None
+        buffer.complete_next()
 
     def _enter(self) -> None:
         buffer, dialog = self.buffer, self.answering

@@ -1,5 +1,6 @@
 """/goal-settings: show every setting, and change one in the file where it counts."""
 
+import re
 from difflib import get_close_matches
 from functools import partial
 
@@ -29,16 +30,17 @@ def settings(shell: Shell, arguments: str) -> None:
     project = arguments.split()[:1] == [_PROJECT]
     if arguments := arguments.removeprefix(_PROJECT).strip():
         return _change(shell, arguments, project=project)
-    rows = [
-        (
-            each.name,
-            (shortened(each.value, 24), "dim" if each.origin == "default" else "bold"),
-            ("" if each.origin == "default" else each.origin, "cyan"),
-            (each.help, "dim"),
+    page, width = Page(), max(map(len, SETTINGS))
+    for each in shell.runtime.settings():
+        given = each.origin != "default"
+        page.add(
+            (shortened(each.value, 60).ljust(7), "bold" if given else ""),
+            (f" ({each.origin})" if given else "", "cyan"),
+            (f"  {each.help}", "dim"),
+            lead=f"  {each.name:<{width}}  ",
+            fit="crop",
         )
-        for each in shell.runtime.settings()
-    ]
-    shell.show(Page().extend(Page().columns(rows), "  "))
+    shell.show(page)
     return shell.ask(
         Dialog(
             "Change which setting?",
@@ -50,7 +52,7 @@ def settings(shell: Shell, arguments: str) -> None:
 
 
 def _change(shell: Shell, text: str, *, project: bool) -> None:
-    name = text.replace("=", " ", 1).strip().partition(" ")[0]
+    name = re.split(r"[\s=]", text)[0]
     setting = _find(shell, name)
     value = text.removeprefix(name).strip().removeprefix("=").strip()
     store = partial(_store, shell, setting, project=project or setting.origin == "project")

@@ -126,7 +126,7 @@ class Shell:
             self.goal = goal if goal and goal.status not in ("complete", "cancelled") else None
 
     def present(self) -> None:
-        asking = self.busy and self.state.question is not None
+        asking = self.state.question is not None if self.busy else self.dialog is not None
         board = self._board if self.busy else None
         since = None if self.dialog else self._calling_since
         status = Status(self.goal, self.state.draft, board, asking, since)

@@ -18,7 +18,7 @@ class Status(Struct, frozen=True):
     goal: GoalStatus | None = None  # in focus
     draft: Draft | None = None
     board: Board | None = None  # while the agent is at work
-    asking: bool = False  # and it waits for the user's answer
+    asking: bool = False  # nothing goes on until the user answers
     calling_since: float | None = None  # the shell is in a call, which may be slow
 
     @property
@@ -44,7 +44,8 @@ class Status(Struct, frozen=True):
             rest = wording.dotted(figures, board.reason)
         elif board:
             state = (board.phase if board.running else "thinking", "cyan")
-            rest = wording.dotted(figures, board.tool or "Esc pauses")
+            escape = "Esc for choices" if board.phase == "verifying" else "Esc pauses"
+            rest = wording.dotted(figures, board.tool or escape)
         elif self.calling_since is not None and now - self.calling_since > FRAME_SECONDS:
             state, rest = ("getting ready", "cyan"), ""
         elif self.draft:
