@@ -68,10 +68,10 @@ class Rig(Struct, frozen=True):
     @property
     def guarded(self) -> bool:
         """Whether the sandbox keeps tools out of the goal files."""
+        from ..sandbox.places import in_writable_place  # only a run pays for this import
+
         policy = self.policy
-        writable = (policy.workspace, *policy.writable_paths)
-        apart = not any(self.goals_dir.is_relative_to(path) for path in writable)
-        return policy.level == "bubblewrap" or (policy.level == "landlock" and apart)
+        return policy.level == "bubblewrap" or not in_writable_place(self.goals_dir, policy)
 
     def budgets_for(self, terms: Terms) -> Budgets:
         return replace(self.budgets, tokens=terms.token_budget or self.budgets.tokens)

@@ -97,6 +97,9 @@ class Reader:
         hold = dossier.hold if dossier and not isinstance(state, Closed) else None
         hold = hold if hold and hold.until > datetime.now(UTC) else None
         stopped = state if isinstance(state, Stopped) else None
+        reason = stopped.reason if stopped else hold.reason if hold else ""
+        if state == Closed("complete") and dossier and not dossier.completed:
+            reason = "the goal file was marked complete without a verdict"
         tasks = every_task(goal.tasks)
         return GoalStatus(
             id=goal.id,
@@ -105,7 +108,7 @@ class Reader:
             sisyphus=goal.terms.sisyphus,
             phase=state.phase if running and isinstance(state, Active) else None,
             runner=runner,
-            reason=stopped.reason if stopped else hold.reason if hold else "",
+            reason=reason,
             suggested_action=stopped.suggested_action if stopped else "",
             waiting_until=hold.until if hold else None,
             loops=len(dossier.verdicts) if dossier else 0,

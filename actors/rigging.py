@@ -36,6 +36,8 @@ class Rigger:
             raise UsageError("git is not on PATH, and checkpoints and search need it: install git")
         level = self.level(settings)
         voice, auditor = self.voices(settings, executor=executor)
+        # The sandbox guards `.pi` by itself. A setting, or a link, can lead out of it.
+        below_pi = places.goals_dir.is_relative_to(places.workspace / ".pi")
         policy = Policy(
             level=level,
             workspace=places.workspace,
@@ -46,7 +48,7 @@ class Rigger:
             hidden=(
                 places.state.root,
                 user_config_path(os.environ).parent,
-                *([places.goals_dir] if settings.goals_dir else []),
+                *([] if below_pi else [places.goals_dir]),
             ),
         )
         return Rig(

@@ -251,9 +251,13 @@ class Run(Custody):
         unread = len(self.dossier.steering) > self._steered
         events = self._record(verdict, self.dossier.claim)
         self.update(result=verdict.claim, completed=True)
-        self.goal = self.keeper.move(
-            self.goal.id, Closed("complete"), "runtime", as_audited, after=events
-        )
+        try:
+            self.goal = self.keeper.move(
+                self.goal.id, Closed("complete"), "runtime", as_audited, after=events
+            )
+        except (CancelledError, UsageError):
+            self.update(result="", completed=False)
+            raise
         if unread:
             self.seat.emit(Notice("The goal completed before your last message was read.", True))
         audited = verdict.decision == "approved"
