@@ -10,7 +10,6 @@ from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -19,11 +18,8 @@ from .errors import UsageError
 from .files import make_goals_dir, setting_up_goals_dir, sync_dir, write_atomically
 from .goal_format import GoalDocument, decode, encode, revise
 from .goal_header import safe_id
-from .locks import make_lock_path
+from .locks import hold_file, make_lock_path
 from .records import Closed, Goal
-
-if TYPE_CHECKING:
-    from filelock import BaseFileLock
 
 LOCK_WAIT = 30.0
 _EDITOR_PAUSE = 0.05  # editors empty or remove a file for a moment as they save it
@@ -121,7 +117,7 @@ class GoalFiles:
         self.goals_dir = goals_dir
         self._archive = goals_dir / "archived"
         self._seen: dict[str, _Seen] = {}
-        self._locks: dict[str, BaseFileLock] = {}
+        self._holders: set[tuple[int, str]] = set()
         self._mutex = threading.RLock()
 
     def scan(self, *, archived: bool = False) -> tuple[list[Goal], list[Damaged]]:
@@ -163,24 +159,24 @@ class GoalFiles:
 
     @contextmanager
     def lock(self, goal_id: str) -> Generator[None]:
-        from filelock import FileLock, Timeout
-
+        """Re-entrant. It is the flock that filelock takes, without the 10 ms of its import."""
+        holder = (threading.get_ident(), goal_id)
+        if holder in self._holders:
+            yield
+            return
         path = make_lock_path(self.goals_dir, goal_id, ".lock")
-        with self._mutex:
-            if goal_id not in self._locks:
-                self._locks[goal_id] = FileLock(path)
-        lock = self._locks[goal_id]
-        try:
-            lock.acquire(timeout=LOCK_WAIT, poll_interval=0.005)
-        except Timeout:
+        hold = hold_file(path, LOCK_WAIT)
+        if hold is None:
             raise UsageError(
                 f"Another process has kept {path} locked for {LOCK_WAIT:g} s; "
                 "end it if it is stuck, and try again."
-            ) from None
+            )
+        self._holders.add(holder)
         try:
             yield
         finally:
-            lock.release()
+            self._holders.remove(holder)
+            hold.release()
 
     def create(self, goal: Goal) -> Goal:
         path = self.goals_dir / _file_name("active_goal", goal.created_at, goal.id)

@@ -62,8 +62,8 @@ def hold_goal(goals_dir: Path, goal_id: str) -> Hold | None:
         return hold_file(path)
 
 
-def hold_file(path: Path) -> Hold | None:
-    return _hold(os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666))
+def hold_file(path: Path, patience: float = _PATIENCE) -> Hold | None:
+    return _hold(os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666), patience)
 
 
 def is_running(goals_dir: Path, goal_id: str) -> bool:
@@ -77,8 +77,8 @@ def is_running(goals_dir: Path, goal_id: str) -> bool:
         Hold(descriptor).release()
 
 
-def _hold(descriptor: int) -> Hold | None:
-    deadline = time.monotonic() + _PATIENCE
+def _hold(descriptor: int, patience: float = _PATIENCE) -> Hold | None:
+    deadline = time.monotonic() + patience
     while not _try_lock(descriptor, fcntl.LOCK_EX):
         if time.monotonic() > deadline:
             os.close(descriptor)

@@ -5,10 +5,9 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-from .checkpoints import remove_tree
+from .checkpoints import locked, remove_tree
 from .dossier import Worktree
 from .errors import UsageError
-from .files import make_private_dir
 from .git import Cancellation, printable, run_git, split
 from .repository import Repository
 
@@ -29,13 +28,10 @@ def check_out(
     workspace: Path, worktree: Worktree, wanted: Callable[[str], bool] | None, cancel: Cancellation
 ) -> tuple[str, ...]:
     """Make it afresh, whatever an earlier try left. Returns the untracked files brought along."""
-    from filelock import FileLock
-
     top = Path(worktree.top)
-    make_private_dir(top.parent)
     remove_tree(top)
     # git reads every worktree's files as it adds one, and fails on one that is half made.
-    with FileLock(top.parent / ".lock"):
+    with locked(top.parent / ".lock", cancel):
         add = ["worktree", "add", "--force", "--force", "--no-checkout", "--detach"]
         run_git([*add, str(top), worktree.base], workspace)
     branch = f"refs/heads/{worktree.branch}"
