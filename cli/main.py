@@ -1,6 +1,7 @@
 """The process: what it does with signals, logs and errors, whichever command runs."""
 
 import faulthandler
+import gc
 import os
 import signal
 import sys
@@ -12,12 +13,14 @@ from .signals import on_stop_signal
 def main() -> None:
     on_stop_signal(lambda: os._exit(INTERRUPTED))  # first, since imports take a while
     faulthandler.register(signal.SIGUSR1, file=2)
+    gc.set_threshold(20_000)  # at the usual 700, a tenth of the start goes on collecting nothing
 
     from .streams import harden_streams
 
     harden_streams()
     code = dispatch(sys.argv[1:])
     on_stop_signal(lambda: os._exit(code))
+    gc.freeze()  # or the exit walks all that was imported
     sys.exit(code)
 
 
