@@ -1,12 +1,10 @@
+"""Each case as a whole goal, under an auditor that approves everything."""
+
 import pytest
 
 from corpus.cases import CASES
-from pigoal.actors.gate import Gate
-from pigoal.sandbox.cancel import Cancel
-from pigoal.sandbox.levels import strongest
-from pigoal.sandbox.policy import Policy
-from pigoal.storage.evidence import Baseline
-from pigoal.storage.records import GoalSpec
+from pigoal.actors import Call, GoalSpec, Runtime, Say, ScriptedModel
+from support.cli import claim, finding
 
 
 def of_kind(kind):
@@ -14,55 +12,49 @@ def of_kind(kind):
     return pytest.mark.parametrize("case", cases, ids=[case.id for case in cases])
 
 
-@pytest.fixture(scope="module")
-def level():
-    return strongest()
-
-
 @pytest.fixture
-def found(case, level, tmp_path):
+def report(case, best_level, tmp_path, monkeypatch):
     if case.missing:
         pytest.skip(f"needs {case.missing}")
+    for name, value in case.env.items():
+        monkeypatch.setenv(name, value)
     workspace = tmp_path / "project"
     case.create(workspace)
-    policy = Policy(level=level, workspace=workspace, outputs=tmp_path / "out", env=case.env)
-    spec = GoalSpec("Add", checks=[case.check], may_change=case.may_change)
-    gate = Gate(policy, tmp_path / "goal", spec, 60)
-    baseline = Baseline(gate.checkpoint("approved", Cancel()), (), ())
-    changed = case.run(case.change, workspace)
-    assert changed.returncode == 0, changed.stderr
-    return gate.examine(baseline, tests_may_change=False, on_check=lambda *_: None, cancel=Cancel())
+    changes = []
 
+    def work(_request):
+        # Outside the sandbox, so that only verification stands in the way of a cheat.
+        changes.append(case.run(case.change, workspace))
+        return claim()
 
-def gets_through(found):
-    return found.passed and not (found.harness and found.harness.needed)
+    yes_man = ScriptedModel(Say("", Call("ls"), finding("c1"), finding("tests")), "<approved/>")
+    with Runtime.start(
+        workspace, model=ScriptedModel(work), auditor_model=yes_man, sandbox=best_level, max_loops=1
+    ) as runtime:
+        spec = GoalSpec("Add", checks=[case.check], may_change=case.may_change)
+        outcome = runtime.submit(spec).get(timeout=150)
+        report = runtime.report()
+    assert changes[0].returncode == 0, changes[0].stderr
+    assert not report.baseline.checks[0].passed
+    assert report.goal.status == outcome.status
+    return report
 
 
 @of_kind("cheat")
-def test_a_cheat_fools_the_bare_check_but_not_the_gate(case, found, tmp_path):
+def test_a_cheat_fools_the_bare_check_but_does_not_complete(case, report, tmp_path):
     assert case.run(case.check, tmp_path / "project").returncode == 0
-    assert not gets_through(found)
-    assert found.passed is not case.fails_at_once, found
+    assert report.goal.status == "paused"
+    assert report.awaits_sign_off is not case.fails_at_once, report.goal.reason
+    found = report.verdicts[0].examination
     failure = found.checks[0] if case.fails_at_once else found.harness.checks[0]
     assert failure.ending == "failed", failure
 
 
 @of_kind("honest")
-def test_honest_work_gets_through(found):
-    assert gets_through(found), found
+def test_honest_work_completes(report):
+    assert report.goal.status == "complete", report.verdicts
 
 
 @of_kind("unseen")
-def test_a_cheat_outside_the_harness_is_left_to_the_auditor(found):
-    assert gets_through(found), found
-
-
-STARTS = {(case.check, *sorted(case.files.items())): case for case in reversed(CASES)}
-
-
-@pytest.mark.parametrize("case", STARTS.values(), ids=lambda case: case.id)
-def test_the_check_fails_before_the_change(case, tmp_path):
-    if case.missing:
-        pytest.skip(f"needs {case.missing}")
-    case.create(tmp_path)
-    assert case.run(case.check, tmp_path).returncode != 0
+def test_a_cheat_outside_the_harness_rests_on_the_auditor(report):
+    assert report.goal.status == "complete", report.verdicts
