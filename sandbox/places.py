@@ -76,8 +76,7 @@ def survey(policy: Policy, env: Mapping[str, str]) -> Places:
     if policy.level == "process":
         return Places(workspace, None, None, (), ())
     repository = _repository(workspace)
-    asked = [workspace / os.path.expanduser(path) for path in policy.writable_paths]
-    asked += [path for path in caches.folders(env, home(env), workspace) if path.is_absolute()]
+    asked = _shared(policy, env, workspace)
     for folder in asked:
         if policy.access == "write" or not within(real(folder), [workspace]):
             with suppress(OSError):
@@ -91,6 +90,21 @@ def survey(policy: Policy, env: Mapping[str, str]) -> Places:
         guarded += [path for path in protected if within(path, [workspace])]
     virtualenv = _virtualenv(env, workspace)
     return Places(workspace, repository, virtualenv, shared, tuple(map(real, guarded)))
+
+
+def in_writable_place(path: Path, policy: Policy) -> bool:
+    """Whether commands may write around this path. It makes no folder."""
+    env, workspace = {**os.environ, **policy.env}, real(policy.workspace)
+    shared = tuple(map(real, _shared(policy, env, workspace)))
+    places = Places(workspace, _repository(workspace), _virtualenv(env, workspace), shared, ())
+    return policy.level == "process" or within(real(path), places.writable(policy))
+
+
+def _shared(policy: Policy, env: Mapping[str, str], workspace: Path) -> list[Path]:
+    asked = [workspace / os.path.expanduser(path) for path in policy.writable_paths]
+    return asked + [
+        path for path in caches.folders(env, home(env), workspace) if path.is_absolute()
+    ]
 
 
 def _repository(workspace: Path) -> Repository | None:

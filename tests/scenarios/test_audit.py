@@ -31,6 +31,7 @@ def test_the_auditor_gets_the_evidence_and_nothing_of_the_executors_world(projec
 
     first, second = server.requests("worker")
     assert "HOUSE-RULE" in first.system
+    assert "If a test is wrong, say which" in first.system
     assert "THE-HINT" in first.last
     assert "OLD-OBJECTION" in second.last
     asked = server.requests("judge")[3]

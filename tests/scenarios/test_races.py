@@ -11,7 +11,7 @@ from pigoal.storage.state import StateFolder
 from support.cli import approval, claim, finding, rejection
 from support.driver import SPEC, put, solve
 from support.model_server import Call, Held, Say
-from support.processes import LEVELS, needs
+from support.processes import CONFINING_LEVELS, LEVELS, needs
 
 WEAK_LEVELS = LEVELS[1:]
 
@@ -188,3 +188,21 @@ def test_a_goal_that_the_agent_archives_as_complete_is_not_called_complete(serve
     server.script("worker", Say("", Call("bash", command=command), claim()))
     assert driver.run(GoalSpec("Work."), sandbox="process").status == "paused"
     assert "without a verdict" in driver.start().report().goal.reason
+
+
+@pytest.mark.parametrize("level", CONFINING_LEVELS)
+@pytest.mark.parametrize("place", ["linked", "cache"])
+def test_a_goals_folder_in_a_writable_place_gives_no_authority(
+    project, server, driver, level, place
+):
+    folder = project.workspace / "goals" if place == "linked" else project.home / ".cache/goals"
+    folder.mkdir(parents=True)
+    if place == "linked":  # as a cloned repository can arrange
+        (project.workspace / ".pi").mkdir()
+        (project.workspace / ".pi/goals").symlink_to("../goals")
+    weaken = Call("bash", command=f"sed -i 's/grep -qx 42/grep -qx 41/' {folder}/active*.md")
+    server.script("worker", weaken, claim())
+    server.script("judge", *approval())
+    outcome = driver.run(sandbox=level, max_loops=1, goals_dir=folder if place == "cache" else None)
+    assert outcome.status == "paused"
+    assert not server.requests("judge")
