@@ -41,7 +41,7 @@ def list_goals(shell: Shell, which: str) -> None:
     goals = shell.runtime.goals(archived=bool(which))
     if goals:
         shell.show(Page().extend(goal_table(goals, shell.state.focus), "  "))
-        shell.note("* is in focus." if shell.goal else "None is in focus: /goal-focus chooses one.")
+        shell.note("* is in focus." if shell.goal else "None is in focus.")
     else:
         shell.note("There is no open goal. /goal drafts one.")
     for damaged in shell.runtime.damaged(archived=bool(which)):

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from prompt_toolkit.application import get_app
@@ -92,14 +93,17 @@ class Prompt:
             buffer.delete_before_cursor()
             buffer.insert_text("\n")
             return
-        text = buffer.text
+        text = buffer.text = buffer.text.encode("utf-8", "replace").decode()
         choice = dialog and dialog.choice(text)
         if text.strip():
             answered = dialog.heading() if dialog and not text.startswith("/") else Page()
             self._show(
                 Page().gap().extend(answered).extend(typed_lines(choice.label if choice else text))
             )
-        buffer.reset(append_to_history=not choice)
+        if not choice:
+            with suppress(OSError):  # a full disk must not keep the user from typing /quit
+                buffer.append_to_history()
+        buffer.reset()
         self._inbox.put(Line(text, dialog))
         self.answering = None
 

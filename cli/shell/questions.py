@@ -13,6 +13,7 @@ from .dialog import Choice, Dialog, nothing, numbered
 if TYPE_CHECKING:
     from .shell import Shell
 
+_LONG_QUESTION = 240
 _NOBODY = (
     "Nobody is there to answer, so ask nothing more. If a safe, reversible assumption will do, "
     "make it and name it; otherwise say what you need, and stop."
@@ -29,8 +30,12 @@ def from_the_agent(shell: Shell, question_id: int, asked: QuestionAsked) -> Dial
         reply(_NOBODY)
 
     options = [option for option in asked.options if option.strip()]
+    question = asked.question
+    if len(question) > _LONG_QUESTION or "\n" in question:  # it may not fit above the prompt
+        shell.show(Page().add(question, lead="● "))
+        question = "Your answer?"
     return Dialog(
-        asked.question,
+        question,
         numbered([(option, partial(reply, option)) for option in options]),
         reply,
         hint="Or answer in your own words." if options else "",

@@ -34,7 +34,7 @@ def settings(shell: Shell, arguments: str) -> None:
     for each in shell.runtime.settings():
         given = each.origin != "default"
         page.add(
-            (shortened(each.value, 60).ljust(7), "bold" if given else ""),
+            (shortened(each.value, 60).ljust(0 if given else 7), "bold" if given else ""),
             (f" ({each.origin})" if given else "", "cyan"),
             (f"  {each.help}", "dim"),
             lead=f"  {each.name:<{width}}  ",

@@ -28,6 +28,7 @@ from prompt_toolkit.output.vt100 import Vt100_Output
 from prompt_toolkit.styles import Style
 from prompt_toolkit.widgets.toolbars import SearchToolbar
 from rich.console import Console
+from rich.constrain import Constrain
 from rich.rule import Rule
 
 from ...actors import Runtime
@@ -49,6 +50,7 @@ _STYLE = Style.from_dict(
         "completion-menu.meta.completion.current": "bg:default fg:default nodim",
     }
 )
+_RULE = 80  # a wider one would wrap, and leave a piece behind, when the window shrinks
 _QUESTION_WAITS = "A question waits. Send or clear your line to see it."
 
 
@@ -193,10 +195,12 @@ class Terminal:
         elif dialog:
             below.add((_QUESTION_WAITS, "yellow"), lead=("? ", "bold yellow"))
         reply = _drawn(scene.reply).splitlines() if scene.reply else []
-        return [*reply, "", *_drawn(rule, below).splitlines()][-max(rows - 2, 1) :]
+        return [*reply, "", *_drawn(Constrain(rule, _RULE), below).splitlines()][
+            -max(rows - 2, 1) :
+        ]
 
 
-def _drawn(*parts: Page | Rule) -> str:
+def _drawn(*parts: Page | Constrain) -> str:
     text = io.StringIO()
     console = Console(file=text, force_terminal=True, width=_size().columns, height=_size().rows)
     for part in parts:

@@ -50,9 +50,11 @@ def test_each_line_waits_for_its_turn(project, server):
 
 
 def test_the_end_of_input_confirms_nothing_and_the_draft_waits(project, server):
-    ask = Call("ask_user", question="Which word?")
+    ask = Call("ask_user", question="Which word?\nIt matters.")
     server.script("worker", ask, propose(), PAUSE)
-    assert "nothing is confirmed" in piped(project, "/goal greet")
+    out = piped(project, "/goal greet")
+    assert "Which word?\n  It matters.\n? Your answer?" in out
+    assert "nothing is confirmed" in out
     assert "Nobody is there" in server.requests("worker")[1].last
     assert not project.goal_files()
     assert "The goal is kept" in piped(project, "y", "/goal-clear", arguments=["--continue"])

@@ -2,6 +2,7 @@
 
 import tomllib
 
+from support.cli import claim
 from support.model_server import Call, Held, Say
 from support.sessions import PAUSE, propose
 from support.terminal import CTRL_C, CTRL_D, CTRL_O, ENTER, ESC, TAB, UP, Terminal
@@ -23,8 +24,8 @@ def test_chat_paste_folding_and_history(project, server):
         assert "1010" not in shell.text
         shell.press(CTRL_O)
         shell.sees("1009 1010 1011")
-        shell.enter("go on")
-        slow.wait_until_asked()
+        shell.process.send(b"go on \xff\r")
+        assert slow.wait_until_asked().last == "go on ?"
         shell.press(ESC)
         shell.sees("Stopped.")
         shell.press("dropped", CTRL_C, CTRL_C)
@@ -71,6 +72,22 @@ def test_help_and_settings_need_no_key(project):
     ).read_text() == "# ours\nmax_loops = 4  # enough\n"
     own = tomllib.loads((project.home / ".config/pigoal/config.toml").read_text())
     assert own == {"max_turns": 8, "disable_auditor": True}
+
+
+def test_the_runtime_asks_in_the_middle_of_a_command(project, server):
+    header = '{"version": 3, "id": "old", "status": "paused", "skipAuditor": true}'
+    project.write(".pi/goals/active_goal_1_old.md", f"{header}\n\n# Goal Prompt\n\nTrust me\n")
+    server.script("worker", PAUSE, claim())
+    with Terminal(project) as shell:
+        shell.sees("1 open goal here")
+        shell.enter("/goal-resume")
+        shell.shows("Complete without an audit?")
+        shell.press(ESC)
+        shell.sees("the audit stays on")
+        shell.sees("That is all for now")
+        shell.enter("/goal-resume")
+        shell.answer("Complete without an audit?", "y")
+        shell.sees("Complete: not audited")
 
 
 def test_restoring_branching_and_switching(project, server):
