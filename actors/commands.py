@@ -94,7 +94,7 @@ class Focus(Message, frozen=True):
 
 
 class Chat(Message, frozen=True):
-    """Steers the run if there is one. Answers False if it needs a rig, or an idle session."""
+    """Steers the run if there is one. Answers None if it needs a rig, or an idle session."""
 
     text: str
     rig: Rig | None = None

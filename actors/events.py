@@ -169,7 +169,7 @@ class Notice(_Event, frozen=True):
 
 
 class Idle(_Event, frozen=True):
-    """The session has nothing in flight, and its open questions are void."""
+    """The session has nothing in flight. A question that was open is void."""
 
 
 class Outcome(_Event, frozen=True):
