@@ -9,6 +9,8 @@ from .messages import Reserve
 from .rules import budget
 from .rules.settle import BudgetSpent
 
+_USUAL_REPLY = 500  # charged for a reply that was lost with its runner
+
 
 class Meter:
     def __init__(
@@ -44,7 +46,7 @@ class Meter:
             self.budgets, committed, request.model, request.input_tokens, request.room
         )
         if not isinstance(cap, BudgetSpent):
-            owed = budget.worst_case(request.model, request.input_tokens, 0)
+            owed = budget.worst_case(request.model, request.input_tokens, min(cap, _USUAL_REPLY))
             self._in_flight = (request.role, owed)
             self.record(sync=False)
         return cap

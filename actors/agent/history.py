@@ -15,7 +15,7 @@ UNKNOWN_OUTCOME = (
     "at all, and it was not run again. Look at its effects before you repeat it."
 )
 NOT_RUN = "Not run: the run was interrupted before this call began."
-_USUAL_SCALE = 0.7
+_USUAL_SCALE = 0.65
 _LEAST_SCALE, _MOST_SCALE = 0.25, 4.0  # the most is a token for each byte
 
 

@@ -16,7 +16,8 @@ MASK = "[Old output removed to save room. Repeat the call if you need it.]"
 _OLD_BRIEF = "[An earlier brief stood here. The current one follows further down.]"
 _CHEAP = (string.ascii_lowercase + " ").encode()
 _FRAME = 12  # tokens around each message or call
-_NO_WORD = re.compile(rb"[a-z]{24,}")  # a gene sequence, say
+_LONG_WORD = re.compile(rb"[a-z]{7,}")  # outside English, about two letters a token
+_STUB = re.compile(rb"(?<![a-z])[a-z]{1,2}(?![a-z])")  # a token each, as in hexadecimal
 _STATED_WINDOW = re.compile(
     r"(?:maximum (?:context|prompt|model) length|context (?:length|size|window)|configured limit"
     r"|tokens allowed)(?: is| of| only)* ?\(?(\d[\d,]*)|> (\d+)",
@@ -26,11 +27,11 @@ _LEAST_WINDOW = 2_000
 
 
 def estimate(text: str) -> int:
-    """On the high side for any tokenizer: only lower-case words share tokens reliably."""
+    """On the high side: only common lower-case words share tokens reliably."""
     data = text.encode(errors="replace")
     dear = len(data.translate(None, _CHEAP))
-    unwordy = sum(map(len, _NO_WORD.findall(data)))
-    return dear + (len(data) - dear + 3) // 4 + unwordy // 2
+    extra = sum(map(len, _LONG_WORD.findall(data))) + 3 * len(_STUB.findall(data))
+    return dear + (len(data) - dear + extra + 3) // 4
 
 
 def weigh(message: Message) -> int:

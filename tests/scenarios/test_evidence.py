@@ -216,3 +216,11 @@ def test_work_that_a_killed_audit_had_swapped_out_comes_back(project, server, dr
     assert after.pop("typed")
     assert after == before
     assert "Put back answer.txt, new.txt. Left typed" in driver.notices
+
+
+def test_a_resume_without_the_goals_records_warns_of_it(project, server, driver):
+    server.script("worker", BLOCKED, BLOCKED)
+    driver.run(GoalSpec("Work."), state_dir=project.home / "elsewhere")
+    assert "no record" not in driver.notices
+    driver.resume()
+    assert "no record" in driver.notices

@@ -2,32 +2,14 @@
 
 import itertools
 import queue
-from datetime import timedelta
 
 from pigoal.actors import GoalSpec, Runtime
 from pigoal.actors.agent.clients.connect import Clients
-from pigoal.actors.clock import Clock
+from support.clock import FakeClock
 from support.model_server import Call
 
 SPEC = GoalSpec("Count the sheep in the north field.", criteria=["Every sheep is counted once."])
 PATIENCE = 100
-
-
-class FakeClock(Clock):
-    """The real time, plus every sleep, which takes none."""
-
-    def __init__(self):
-        self.skipped = 0.0
-
-    def now(self):
-        return super().now() + timedelta(milliseconds=round(self.skipped * 1000))
-
-    def monotonic(self):
-        return super().monotonic() + self.skipped
-
-    def sleep(self, seconds, cancel):
-        cancel.check()
-        self.skipped += seconds
 
 
 class Bench:
@@ -42,16 +24,18 @@ class Bench:
         self.runtime = None
         self._news = queue.SimpleQueue()
 
-    def open(self, wire="openai", idle_seconds=None, **settings):
-        self.close()
-        usual = {
+    def settings(self, wire="openai"):
+        return {
             "model": f"{wire}/worker",
             "auditor_model": f"{wire}/judge",
             "api_base": self.server.api_base(wire),
             "sandbox": self.level,
             "state_dir": self.state,
         }
-        self.runtime = runtime = Runtime.start(self.workspace, **usual | settings)
+
+    def open(self, wire="openai", idle_seconds=None, **settings):
+        self.close()
+        self.runtime = runtime = Runtime.start(self.workspace, **self.settings(wire) | settings)
         runtime._office.clock = self.clock
         if idle_seconds:
             runtime._office.rigger.clients = Clients(idle_seconds)

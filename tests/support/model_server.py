@@ -17,6 +17,7 @@ import select
 import socket
 import struct
 import threading
+import time
 import uuid
 from collections import defaultdict, deque
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -95,6 +96,14 @@ class ModelServer:
 
     def remaining(self, name):
         return len(self._scripts[name])
+
+    def wait_until_idle(self):
+        """After a client has died: until what it sent has been dealt with."""
+        with socket.create_connection(self._http.server_address) as last:  # accepted in order
+            last.shutdown(socket.SHUT_WR)
+            last.recv(1)
+        while self._connections:
+            time.sleep(0.002)
 
     def api_base(self, wire):
         return {"openai": f"{self.url}/v1", "anthropic": self.url}[wire]
@@ -196,6 +205,10 @@ def _input_tokens(asked):
 class _Server(ThreadingHTTPServer):
     request_queue_size = 128
 
+    def process_request(self, request, client_address):
+        self.owner._connections.add(request)
+        super().process_request(request, client_address)
+
 
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
@@ -206,7 +219,6 @@ class _Handler(BaseHTTPRequestHandler):
 
     def handle(self):
         self.owner = self.server.owner
-        self.owner._connections.add(self.connection)
         try:
             super().handle()
         except ConnectionError:

@@ -23,7 +23,9 @@ def billed_dollars(server):
 
 @pytest.mark.parametrize(("budget", "steps"), [(5_000, 1), (10_000, 4), (20_000, 8), (100_000, 28)])
 def test_a_token_budget_is_nearly_used_and_never_passed(bench, server, budget, steps):
-    agent(server, *bench.pages(99, 300), wrap_up=Say("Half are counted.", Call("bash", command=">x")))
+    agent(
+        server, *bench.pages(99, 300), wrap_up=Say("Half are counted.", Call("bash", command=">x"))
+    )
     outcome = bench.run(token_budget=budget)
     assert (outcome.status, outcome.result) == ("budget_limited", "Half are counted.")
     assert outcome.tokens_used == billed_tokens(server) <= budget

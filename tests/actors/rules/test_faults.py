@@ -1,0 +1,45 @@
+import pytest
+
+from pigoal.actors import ModelError
+from pigoal.actors.rules.faults import PATIENCE, after_fault
+from pigoal.actors.rules.settle import Failed
+
+
+def after(kind="outage", *, tries=1, waited=0, reached=True, timed=False, **facts):
+    error = ModelError(kind, "its own words", **facts)
+    return after_fault(error, "m", tries=tries, waited=waited, reached=reached, timed=timed)
+
+
+@pytest.mark.parametrize("kind", ["outage", "rate_limit", "unreachable"])
+def test_the_back_off_doubles_up_to_a_minute(kind):
+    assert [after(kind, tries=n) for n in (1, 2, 3, 6, 7, 5000)] == [1, 2, 4, 32, 60, 60]
+
+
+def test_a_fault_that_costs_money_is_tried_less_often():
+    assert [after(tries=n, billed=True) for n in (1, 8, 5000)] == [1, 128, 600]
+
+
+def test_retry_after_is_obeyed_but_never_makes_a_busy_loop():
+    assert after("rate_limit", retry_after=18_000) == 18_000
+    assert after("rate_limit", tries=4, retry_after=0) == 8
+    assert after("rate_limit", retry_after=1e300, timed=True) == PATIENCE
+
+
+@pytest.mark.parametrize(
+    "facts",
+    [
+        {"kind": "refused"},
+        {"waited": PATIENCE},
+        {"retry_after": PATIENCE + 1},
+        {"kind": "unreachable", "reached": False, "tries": 3},
+        {"kind": "unreachable", "reached": False, "waited": 8},
+    ],
+)
+def test_what_waiting_cannot_mend_pauses_with_the_providers_words(facts):
+    failure = after(**facts)
+    assert isinstance(failure, Failed)
+    assert "its own words" in failure.reason
+
+
+def test_a_time_budget_replaces_the_day():
+    assert after(waited=3 * PATIENCE, timed=True) == 1
