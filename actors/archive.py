@@ -45,7 +45,8 @@ class Archive:
         journal = self._places.state.goal(goal.id).read_spend(
             charge_in_flight=not self._reader.running(goal)
         )
-        claim = dossier and dossier.claim
+        unsigned = bool(dossier and dossier.awaits_sign_off) and not isinstance(goal.state, Closed)
+        unfinished = goal.state.status != "complete" and not unsigned
         return Report(
             goal=self._reader.status(goal),
             spec=terms.spec,
@@ -56,8 +57,8 @@ class Archive:
             questions=dossier.questions if dossier else (),
             spend=total_spend(goal, journal),
             result=dossier.result if dossier else "",
-            best_checkpoint=best.number if best and goal.state.status != "complete" else None,
-            awaits_sign_off=bool(claim and claim.unsigned) and not isinstance(goal.state, Closed),
+            best_checkpoint=best.number if best and unfinished else None,
+            awaits_sign_off=unsigned,
         )
 
     def diff(self, goal: Goal) -> str:
@@ -79,9 +80,8 @@ class Archive:
             raise UsageError(f"the worktree {workspace} is gone, so there is nowhere to restore to")
         with ExitStack() as held:
             hold_tree(workspace, held)
-            hold = locks.hold_goal(
-                self._places.goals_dir, goal.id
-            )  # one in a worktree has no other
+            # A goal in a worktree holds no other lock.
+            hold = locks.hold_goal(self._places.goals_dir, goal.id)
             if hold is None:
                 raise UsageError(f"goal {goal.id} is running: stop it with `pigoal pause`")
             held.callback(hold.release)

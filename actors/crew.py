@@ -9,7 +9,7 @@ from pykka import ActorRef
 from .actor import Actor, Surroundings, tell_if_alive
 from .events import Notice
 from .messages import Assignment, AuditorWork, CallOff, Crashed, Dismiss, Done, Settled
-from .rules.settle import Failed
+from .rules.settle import Failed, failure_from
 
 RESTARTS = 3  # for one piece of work
 
@@ -54,6 +54,15 @@ class Crew(Actor):
             worker.stop(block=False)
 
     def _assign(self, assignment: Assignment, restarts: int) -> None:
+        try:
+            worker = self._worker_for(assignment)
+        except Exception as error:  # no thread to be had, say; raising would hang every run
+            tell_if_alive(self._pool(), Settled(assignment.ticket, failure_from(error)))
+            return
+        self._jobs[assignment.ticket.session_id] = _Job(assignment, worker, restarts)
+        tell_if_alive(worker, assignment)  # if it has just died, `Crashed` is on its way
+
+    def _worker_for(self, assignment: Assignment) -> ActorRef[Any]:
         # Imported here, so that a command which runs no work does not pay for them.
         from .auditor import Auditor
         from .executor import Executor
@@ -61,12 +70,10 @@ class Crew(Actor):
         session_id = assignment.ticket.session_id
         wiring = (self.around, session_id, self.actor_ref, self._pool())
         if isinstance(assignment.work, AuditorWork):
-            worker: ActorRef[Any] = Auditor.start(*wiring)
-        else:
-            worker = self._executors.get(session_id) or Executor.start(*wiring)
-            self._executors[session_id] = worker
-        self._jobs[session_id] = _Job(assignment, worker, restarts)
-        tell_if_alive(worker, assignment)  # if it has just died, `Crashed` is on its way
+            return Auditor.start(*wiring)
+        if session_id not in self._executors:
+            self._executors[session_id] = Executor.start(*wiring)
+        return self._executors[session_id]
 
     def _restart(self, crash: Crashed) -> None:
         session_id = crash.session_id

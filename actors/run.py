@@ -282,6 +282,7 @@ class Run(Custody):
         with suppress(OSError, UsageError):  # the outcome goes out whatever the disk does
             self.put_away()
         total, dossier = self.meter.spend.total, self.dossier
+        unfinished = ending.status != "complete" and not dossier.awaits_sign_off
         outcome = Outcome(
             ending.status,
             ending.reason,
@@ -291,7 +292,7 @@ class Run(Custody):
             total.cost_usd,
             ending.audited,
             ending.suggested_action,
-            None if ending.status == "complete" else self._best_checkpoint,
+            self._best_checkpoint if unfinished else None,
             ending.crashed,
             self.goal.branch,
             goal_id=self.goal.id,

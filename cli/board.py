@@ -16,6 +16,10 @@ _DRAFT_TAIL = 200
 FRAME_SECONDS = 0.2
 
 
+def spinner() -> tuple[str, str]:
+    return _SPINNER[int(time.monotonic() / FRAME_SECONDS) % len(_SPINNER)] + " ", "cyan"
+
+
 class Board:
     """Its texts are safe, and one line each."""
 
@@ -94,8 +98,7 @@ class Board:
         if self.phase == "waiting":
             state, lead = (f"waiting {self.countdown}".strip(), "bold yellow"), ("… ", "yellow")
         else:
-            spinner = _SPINNER[int(time.monotonic() / FRAME_SECONDS) % len(_SPINNER)]
-            state, lead = (self.phase, "bold cyan"), (f"{spinner} ", "cyan")
+            state, lead = (self.phase, "bold cyan"), spinner()
         doing = self.reason or self.tool or one_line(self._draft.strip().rpartition("\n")[2])
         page = Page().gap().add(state, f"  {doing}", lead=lead, fit="crop")
         return page.add((wording.dotted(self.figures, self.goal), "dim"), lead="  ", fit="crop")

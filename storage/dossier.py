@@ -118,6 +118,10 @@ class Dossier(Struct, frozen=True, kw_only=True):
     result: str = ""  # the accepted summary, or the wrap-up when the budget ran out
     completed: bool = False  # by this runtime's own verdict
 
+    @property
+    def awaits_sign_off(self) -> bool:
+        return self.claim is not None and self.claim.unsigned is not None
+
 
 class Pause(Struct, frozen=True, tag="pause"):
     reason: str = ""

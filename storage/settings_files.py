@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, cast
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from .errors import TextError, UsageError, quoted
 from .files import decode_text, write_atomically
@@ -54,9 +53,6 @@ class Layers(Struct, frozen=True):
         }
         earlier = previous.variables if previous else {}
         return Remembered(_plain(values), earlier | _plain(self.environment))
-
-    def overriding(self, flags: Mapping[str, object]) -> "Layers":
-        return replace(self, flags=self.flags | _read_flags(flags))
 
     def _winners(self, remembered: Remembered | None) -> dict[str, tuple[str, Any]]:
         remembered = remembered or Remembered()

@@ -109,6 +109,3 @@ class StateFolder:
 
     def goal(self, goal_id: str) -> GoalFolder:
         return GoalFolder(self.path / "goals" / goal_id)
-
-    def outputs(self, session_id: str) -> Path:
-        return self.path / "outputs" / session_id

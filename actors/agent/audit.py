@@ -16,7 +16,7 @@ from ..events import FindingRecorded
 from ..rules import verdict as rules
 from ..rules.context import clip
 from ..rules.settle import Failed
-from ..rules.wording import bullets, check_text, fenced, paragraphs, section, spec_text
+from ..rules.wording import bullets, check_text, code, fenced, paragraphs, section, spec_text
 from . import prompts
 from .compaction import Compactor
 from .history import History
@@ -37,14 +37,17 @@ def audit_brief(
     each = share // max(1, 2 * len(found.checks))
     before = {check.command: check for check in baseline.checks}
     checks = paragraphs(*(_before_and_now(before.get(c.command), c, each) for c in found.checks))
+    shown = clip(diff, share)
     harness = ""
     if found.harness and found.harness.needed:
+        names = bullets(map(code, found.harness.files))
         harness = prompts.fill(
             "audit_harness",
-            diff=fenced(clip(found.harness.diff, share // 2), "diff"),
+            diff=f"These files of the diff above belong to it:\n{names}"
+            if shown == diff
+            else fenced(clip(found.harness.diff, share // 2), "diff"),
             checks=paragraphs(*(check_text(check, each) for check in found.harness.checks)),
         )
-    shown = clip(diff, share)
     rest = "The diff was cut. Compare with $PIGOAL_BASE to see the rest." if shown != diff else ""
     return prompts.fill(
         "audit",
@@ -59,9 +62,11 @@ def audit_brief(
 def _before_and_now(before: CheckResult | None, now: CheckResult, tokens: int) -> str:
     if before is None:
         return check_text(now, tokens, "now")
-    hollow = "It passed before the work too, so it proves nothing new." if before.passed else ""
+    hollow = "As it passed before too, its exit status alone proves nothing new."
     return paragraphs(
-        check_text(before, tokens, "at approval"), check_text(now, tokens, "now"), hollow
+        check_text(before, tokens, "before the work"),
+        check_text(now, tokens, "now"),
+        hollow if before.passed else "",
     )
 
 
@@ -144,5 +149,5 @@ class Audit:
         return ToolResult(
             f"Recorded. Still without a finding: {missing}."
             if missing
-            else "Recorded. That is all."
+            else "Recorded. Every criterion has a finding, so you can give your verdict."
         )

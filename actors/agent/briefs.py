@@ -80,7 +80,7 @@ def goal_text(mode: GoalBriefing, rig: Rig) -> str:
     return paragraphs(
         spec_text(terms, criteria(terms)),
         section("Suggestions (not binding)", bullets(terms.spec.suggestions)),
-        section("The checks before any work", bullets(before)),
+        section("How the checks ended before any work", bullets(before)),
         section("Conditions", bullets(_conditions(mode, rig))),
         tasks_text(mode.goal),
         section("What the user has said since, oldest first", bullets(mode.steering)),

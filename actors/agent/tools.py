@@ -110,7 +110,7 @@ def _by_name(*tools: ToolDefinition) -> dict[str, ToolDefinition]:
 _READ = _tool(
     "read",
     Read,
-    "Read a text file. offset is a line, from 1.",
+    "Read a text file. offset and limit count lines, from 1.",
     {"path": _TEXT},
     offset=_WHOLE,
     limit=_WHOLE,
@@ -121,7 +121,8 @@ _GREP = _tool(
 _FIND = _tool("find", Find, "Find files by glob.", {"pattern": _TEXT}, path=_TEXT)
 _LS = _tool("ls", Ls, "List a folder.", {}, path=_TEXT)
 _BASH = (
-    "Run a command in a fresh shell at the workspace root, with no stdin. timeout is in seconds."
+    "Run a command in a fresh shell at the workspace root, with no stdin. "
+    "timeout is in seconds, by default the most allowed."
 )
 _TASK: Json = {"id": _TEXT, "title": _TEXT}
 _TASK_OPTIONS: Json = {"parent_id": _TEXT, "verification_contract": _TEXT}
@@ -170,7 +171,8 @@ EXECUTOR_TOOLS = _by_name(
         "set_goal_tasks",
         SetGoalTasks,
         "Replace your plan; an id that stays keeps its status. verification_contract says what "
-        "proves a task. block_completion refuses a claim while any is pending.",
+        "proves a task. A task with lightweight_subtasks need not wait for them. "
+        "block_completion refuses a claim while any is pending.",
         {"tasks": _array(_object(_TASK, _TASK_OPTIONS | {"lightweight_subtasks": _FLAG}))},
         block_completion=_FLAG,
     ),
@@ -185,7 +187,8 @@ EXECUTOR_TOOLS = _by_name(
     _tool(
         "create_goal",
         CreateGoal,
-        "Offer a goal for the user's yes, only when they ask for one.",
+        "In a chat: offer a goal, only when the user asks for one. sisyphus is for numbered "
+        "steps in a fixed order.",
         {"objective": _TEXT},
         mode=_one_of("regular", "sisyphus"),
         token_budget=_WHOLE,
@@ -201,7 +204,7 @@ EXECUTOR_TOOLS = _by_name(
     _tool(
         "ask_user",
         Question,
-        "Ask what only the user can know. Nobody may be there.",
+        "Ask what only the user can know. If nobody is there, you are told so at once.",
         {"question": _TEXT},
         options=_array(_TEXT),
     ),

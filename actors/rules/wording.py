@@ -44,11 +44,11 @@ def spec_text(terms: Terms, wanted: Mapping[str, str]) -> str:
     """All of the spec but its suggestions, with the criteria under their ids."""
     spec = terms.spec
     named = (
-        f"{name}: {'The objective above.' if text == spec.objective else text}"
+        f"{name}: {'The objective is met.' if text == spec.objective else text}"
         for name, text in wanted.items()
     )
     return paragraphs(
-        spec.objective,
+        section("Objective", spec.objective),
         section("Criteria", bullets(named)),
         section("Details", bullets(spec.details)),
         section("Checks", bullets(map(code, spec.checks))),

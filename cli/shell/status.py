@@ -7,11 +7,9 @@ from msgspec import Struct
 from ...actors import GoalStatus
 from ...actors.frontend import Draft
 from .. import wording
-from ..board import FRAME_SECONDS, Board
+from ..board import FRAME_SECONDS, Board, spinner
 from ..goal_views import state_of
 from ..text import Page, shortened
-
-_SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 
 
 class Status(Struct, frozen=True):
@@ -35,7 +33,7 @@ class Status(Struct, frozen=True):
 
     def page(self) -> Page:
         board, goal, now = self.board, self.goal, time.monotonic()
-        lead = (_SPINNER[int(now / FRAME_SECONDS) % len(_SPINNER)] + " ", "cyan")
+        lead = spinner()
         figures = board.figures if board and board.running else ""
         if self.asking:
             lead, state, rest = ("… ", "yellow"), ("waiting for you", "yellow"), figures

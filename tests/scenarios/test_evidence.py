@@ -55,6 +55,7 @@ def test_changed_tests_complete_only_with_the_users_sign_off(project, server):
         assert f"-{CHECK}" in shown
         assert "+exit 0" in shown
     assert "--tests-may-change" in paused.stdout
+    assert "pigoal restore" not in paused.stdout  # it would lead away from the approved work
 
     asked = len(server.requests())
     assert project.run("resume", "--tests-may-change").returncode == 0

@@ -71,6 +71,7 @@ goals = st.builds(
     counts,
     st.none() | st.floats(0, 1e6),
     st.none() | st.builds(TaskList, tasks(st.just(()) | tasks(st.just(()))), st.booleans(), times),
+    st.none() | st.just("pigoal/g1"),
     foreign,
 )
 

@@ -49,10 +49,6 @@ def test_precedence(load):
     )
     assert [getattr(layers.resolve(), name) for name in names] == [1, 2, 3, 4]
     assert [layers.origins()[name] for name in names] == ["flag", "environment", "project", "user"]
-    assert layers.overriding({"max_turns": 9, "max_loops": None}).flags == {
-        "max_loops": 1,
-        "max_turns": 9,
-    }
 
 
 def test_variables_that_begin_like_pigoals_own_are_read(load, tmp_path):

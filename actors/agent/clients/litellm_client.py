@@ -51,9 +51,7 @@ def _litellm() -> Any:
     litellm.disable_streaming_logging = True
     litellm.disable_hf_tokenizer_download = True
     litellm.disable_token_counter = True  # its estimates go unused, and it fetches vocabularies
-    litellm.modify_params = (
-        True  # Bedrock needs a filler tool when a request has calls but no tools
-    )
+    litellm.modify_params = True  # Bedrock needs a filler tool where a request has only calls
     logging.getLogger("LiteLLM").disabled = True
     return litellm
 

@@ -154,8 +154,13 @@ def test_a_failed_summary_loses_nothing(bench, server, failure):
 
 
 def test_without_a_summary_masking_will_do_while_it_makes_room(bench, server):
-    steps = [Say("so far so good " * 100, page) for page in bench.pages(22, 1500)]
-    agent(server, *steps, blocked(), summary="")
+    def step(page):
+        """Talk piles up, until masking no longer makes ample room and a summary is asked for."""
+        asked_for_one = any(map(is_summary, server.requests()))
+        return blocked() if asked_for_one else Say("so far so good " * 50, page)
+
+    steps = [lambda _, page=page: step(page) for page in bench.pages(60, 1500)]
+    agent(server, *steps, summary="")
     assert bench.run(context_window=16_000).status == "blocked"
     assert any(map(is_summary, server.requests()))
     assert set(methods(bench)) == {"masked"}

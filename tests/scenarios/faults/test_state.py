@@ -12,6 +12,7 @@ import pytest
 from pigoal.actors import GoalSpec, Runtime, UsageError, events
 from pigoal.actors.agent.history import NOT_RUN, UNKNOWN_OUTCOME
 from pigoal.actors.agent.steps import Stepper
+from pigoal.actors.auditor import Auditor
 from pigoal.storage.dossier import Steer
 from support.bench import SPEC, agent, billed_tokens, blocked
 from support.cli import approval, claim, finding
@@ -209,6 +210,16 @@ def test_an_actor_that_keeps_crashing_pauses_the_goal(bench, server, monkeypatch
     assert (outcome.status, outcome.crashed) == ("paused", True)
     assert "crashed 4 times: ZeroDivisionError" in outcome.reason
     assert outcome.tokens_used == billed_tokens(server)
+
+
+def test_an_actor_that_cannot_be_started_pauses_the_goal(bench, monkeypatch):
+    def start(*_):
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr(Auditor, "start", start)
+    outcome = bench.run()
+    assert (outcome.status, outcome.crashed) == ("paused", True)
+    assert "can't start new thread" in outcome.reason
 
 
 def test_a_goal_and_its_tree_have_one_runner_and_goals_do_not_cross(bench, server, tmp_path):
