@@ -78,7 +78,7 @@ class Bench:
         return [line for line in self.read().log() if line["type"] == kind]
 
     def pages(self, count, size):
-        """Calls that each read another file of about `size` characters, with its name at the end."""
+        """Calls that each read another file of about `size` characters, which ends in its name."""
         names = [f"page{number}.txt" for number in itertools.islice(_PAGES, count)]
         for name in names:
             line = "the quick brown fox jumps over the lazy dog\n"

@@ -72,7 +72,7 @@ def test_the_estimate_is_not_below_a_real_tokenizers_count(text, tokens):
         ("input length and `max_tokens` exceed context limit: 190000 + 20000 > 200000", 200_000),
         ("request (9000 tokens) exceeds the available context size (4096 tokens)", 4096),
         (
-            "The input token count (1200000) exceeds the maximum number of tokens allowed (1048576)",
+            "input token count (1200000) exceeds the maximum number of tokens allowed (1048576)",
             2**20,
         ),
         ("Input tokens exceed the configured limit of 272,000 tokens.", 272_000),
