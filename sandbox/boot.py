@@ -43,6 +43,8 @@ def _load(module: str, libraries: str) -> None:
     for name, folders in (("pigoal", []), ("pigoal.sandbox", [os.path.dirname(__file__)])):
         sys.modules[name] = type(sys)(name)
         sys.modules[name].__path__ = folders
+    # msgspec does without it, and it would be a quarter of the worker's start.
+    vars(sys)["modules"]["typing_extensions"] = None
     __import__(module)
 
 

@@ -59,7 +59,9 @@ class Places(Struct, frozen=True):
 
 
 def within(path: Path, folders: Iterable[Path]) -> bool:
-    return any(path.is_relative_to(folder) for folder in folders)
+    """As `is_relative_to`, which is slow enough to show in the start of a sandbox."""
+    parts = path.parts
+    return any(parts[: len(folder.parts)] == folder.parts for folder in folders)
 
 
 def real(path: Path | str) -> Path:
