@@ -44,7 +44,7 @@ def _load(module: str, libraries: str) -> None:
         sys.modules[name] = type(sys)(name)
         sys.modules[name].__path__ = folders
     # msgspec does without it, and it would be a quarter of the worker's start.
-    vars(sys)["modules"]["typing_extensions"] = None
+    sys.modules["typing_extensions"] = None  # pyright: ignore[reportArgumentType]
     __import__(module)
 
 

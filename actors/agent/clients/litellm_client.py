@@ -1,11 +1,12 @@
 """litellm, for every provider."""
 
+import contextlib
 import functools
 import importlib
 import logging
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping
 from typing import Any
 
 from ....storage.errors import UsageError
@@ -29,24 +30,37 @@ _RESPONSES_MIN_OUTPUT = 16
 _CONTENT_TYPE = "llm_provider-content-type"
 
 
-@functools.cache
-def _litellm() -> Any:
-    """litellm, silent and offline, with the environment as it was for the user's commands."""
+@contextlib.contextmanager
+def _switched() -> Generator[None]:
+    """Set the switches, then leave the environment as it was for the user's commands."""
     with _ENVIRONMENT_LOCK:
         before = {name: os.environ.get(name) for name in (*_SWITCHES, "TIKTOKEN_CACHE_DIR")}
         os.environ.update(_SWITCHES)
         try:
-            litellm: Any = importlib.import_module("litellm")
-            # These two would otherwise write or read the environment during the first request.
-            importlib.import_module("litellm.litellm_core_utils.default_encoding")
-            betas = importlib.import_module("litellm.anthropic_beta_headers_manager")
-            betas._load_beta_headers_config()
+            yield
         finally:
             for name, value in before.items():
                 if value is None:
                     os.environ.pop(name, None)
                 else:
                     os.environ[name] = value
+
+
+@functools.cache
+def _load_vocabulary() -> None:
+    """It would otherwise write the environment during the first request. It takes 40 MB."""
+    with _switched():
+        importlib.import_module("litellm.litellm_core_utils.default_encoding")
+
+
+@functools.cache
+def _litellm() -> Any:
+    """litellm, silent and offline."""
+    with _switched():
+        litellm: Any = importlib.import_module("litellm")
+        # This would otherwise read its switch during the first request.
+        betas = importlib.import_module("litellm.anthropic_beta_headers_manager")
+        betas._load_beta_headers_config()
     litellm.suppress_debug_info = True
     litellm.disable_streaming_logging = True
     litellm.disable_hf_tokenizer_download = True
@@ -70,6 +84,7 @@ class LitellmClient:
             self._fixed["api_key"] = openai_key(endpoint, environ)
         else:
             _check_key(endpoint, provider, environ)
+            _load_vocabulary()  # the openai provider alone does without it
         min_output = 1
         if endpoint.thinking:
             thinking: Json = {"reasoning_effort": endpoint.thinking}
