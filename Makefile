@@ -7,9 +7,8 @@ READY := .venv/ready
 demo: $(READY)
 	$(BIN)/pigoal demo
 
-# Most tests wait on processes of their own, so more workers than this only cost memory.
 test: $(READY)
-	$(BIN)/pytest -n auto --maxprocesses 8
+	$(BIN)/pytest -n auto --dist worksteal
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -11,6 +11,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, since tests wait on processes. Past eight, more only cost memory."""
+    return min((os.cpu_count() or 1) + 1, 8)
+
+
 @pytest.fixture(autouse=True)
 def no_settings_of_the_developer(monkeypatch, tmp_path_factory):
     """A Runtime in this process reads no real settings, and writes to no real state folder."""
