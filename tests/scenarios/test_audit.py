@@ -31,7 +31,8 @@ def test_the_auditor_gets_the_evidence_and_nothing_of_the_executors_world(projec
 
     first, second = server.requests("worker")
     assert "HOUSE-RULE" in first.system
-    assert "if a test is wrong, correct it, and claim with a summary that says which" in first.system
+    advice = "if a test is wrong, correct it, and claim with a summary that says which"
+    assert advice in first.system
     assert "THE-HINT" in first.last
     assert "OLD-OBJECTION" in second.last
     asked = server.requests("judge")[3]
