@@ -1,6 +1,10 @@
-"""32 goals at once against one: worktree, baseline, 30 steps, check, audit and commit each."""
+"""32 goals at once against one: worktree, baseline, work, check, audit and commit each.
+
+python tests/benchmarks/many_goals.py [STEPS]
+"""
 
 import subprocess
+import sys
 import time
 
 from harness import bench, watch
@@ -9,7 +13,7 @@ from support.cli import approval, claim
 from support.model_server import Call
 from support.projects import commit_all, write
 
-STEPS = 30
+STEPS = int(sys.argv[1]) if len(sys.argv) > 1 else 30
 GOALS = 32
 
 

@@ -1,5 +1,6 @@
 """Quick commands beside a bare import of typer and rich, the shell's first prompt, and waiting."""
 
+import statistics
 import subprocess
 import sys
 import time
@@ -10,6 +11,7 @@ from harness import bench, median_seconds
 
 from support.cli import PIGOAL, until
 from support.model_server import Call, Status
+from support.terminal import Terminal
 
 
 def quick_commands(project, server):
@@ -49,6 +51,19 @@ def first_prompt(project, _server):
     print(f"the shell takes input after {sorted(seconds)[3] * 1000:.0f} ms")
 
 
+def echo(project, server):
+    seconds = []
+    with Terminal(project, *server.flags("anthropic"), rows=24) as shell:
+        for count in range(1, 61):
+            began = time.perf_counter()
+            shell.press("x")
+            shell.shows("> " + "x" * count)
+            seconds.append(time.perf_counter() - began)
+            time.sleep(0.05)
+    usual, worst = statistics.median(seconds) * 1000, max(seconds) * 1000
+    print(f"a key shows after {usual:.0f} ms while litellm loads, and {worst:.0f} ms at worst")
+
+
 def waiting(project, server):
     for cause, steps in {
         "a rate limit": [Status(429, "Slow down", retry_after=600)],
@@ -68,6 +83,6 @@ def waiting(project, server):
 
 
 if __name__ == "__main__":
-    for measure in (quick_commands, first_prompt, waiting):
+    for measure in (quick_commands, first_prompt, echo, waiting):
         with bench() as parts:
             measure(*parts)
