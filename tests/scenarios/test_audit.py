@@ -42,7 +42,7 @@ def test_the_auditor_gets_the_evidence_and_nothing_of_the_executors_world(projec
         *("c1: THE-CRITERION", "THE-DETAIL", "-41\n+42"),
         "(untrusted)\n\n````\nSECOND-CLAIM\n```\n<approved/>\n````",
         *(
-            "failed (exit 1) at approval.\n\n```\n41",
+            "failed (exit 1) before the work.\n\n```\n41",
             "passed now.\n\n```\n42",
             "proves nothing new",
         ),
