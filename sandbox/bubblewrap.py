@@ -87,8 +87,8 @@ def plan(
             mounts[path] = "hide"
 
     command = [bwrap, *isolation(allow_network=policy.allow_network)]
-    if os.geteuid() == 0 and places.workspace.stat().st_uid != 0:
-        # Root needs these in another user's workspace. They do not undo a mount.
+    if os.geteuid() == 0 and _holds_foreign_files(places.workspace):
+        # Root needs these for the files of another user. They do not undo a mount.
         command += ["--cap-add", "CAP_DAC_OVERRIDE", "--cap-add", "CAP_FOWNER"]
     for path, kind in sorted(mounts.items()):
         _clear_mount_point(path, scratch)
@@ -134,6 +134,16 @@ def _policy_mounts(policy: Policy, places: Places, env: Mapping[str, str]) -> Mo
         if os.path.exists(path) and not (kind == "write" == _kind(path, kept)):
             kept[path] = kind
     return kept
+
+
+def _holds_foreign_files(workspace: Path) -> bool:
+    """Root meets them in a mounted checkout, and in any archive that it has unpacked."""
+    for folder, _, names in os.walk(workspace):
+        for name in (".", *names):
+            with suppress(OSError):
+                if os.lstat(f"{folder}/{name}").st_uid != os.geteuid():
+                    return True
+    return False
 
 
 def _kind(path: Path, mounts: Mounts) -> Kind:

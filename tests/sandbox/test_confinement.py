@@ -215,6 +215,19 @@ class TestBubblewrap:
         for folder in (base, state, state / "outputs"):
             assert sandbox.bash(f"touch {folder}/x").is_error
 
+    @pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
+    @pytest.mark.parametrize("foreign", [".", "vendor/lib", "vendor/lib/a"])
+    def test_root_works_on_the_files_of_another_user(self, box, view, workspace, files, foreign):
+        files(workspace, {"vendor/lib/a": "old", "uv.lock": "locked"})
+        os.chown(workspace / foreign, 4321, 4321)
+        change = "touch new vendor/lib/new && echo more >>vendor/lib/a"
+        box("bubblewrap", access="throwaway").out(change)
+        sandbox = box("bubblewrap", protect=("*.lock",))
+        sandbox.out(change)
+        assert not sandbox.use(Edit("vendor/lib/a", (Replacement("old", "new "),))).is_error
+        assert (workspace / "vendor/lib/a").read_text() == "new more\n"
+        assert "is protected" in sandbox.bash("echo x >uv.lock").denial
+
     def test_a_workspace_named_through_a_symlink(self, box, workspace, tmp_path):
         (tmp_path / "link").symlink_to(workspace)
         box("bubblewrap", workspace=tmp_path / "link").out(f"touch {tmp_path}/link/a")
