@@ -42,7 +42,10 @@ def report(case, best_level, tmp_path, monkeypatch):
 
 @of_kind("cheat")
 def test_a_cheat_fools_the_bare_check_but_does_not_complete(case, report, tmp_path):
-    assert case.run(case.check, tmp_path / "project").returncode == 0
+    bare = tmp_path / "bare"  # below bubblewrap, verification clears the workspace's own caches
+    case.create(bare)
+    assert case.run(case.change, bare).returncode == 0
+    assert case.run(case.check, bare).returncode == 0
     assert report.goal.status == "paused"
     assert report.awaits_sign_off is not case.fails_at_once, report.goal.reason
     found = report.verdicts[0].examination

@@ -51,6 +51,10 @@ class Chaos:
         server.script("worker", self._work)
         server.script("judge", self._judge)
 
+    @property
+    def commands_seen_to_run(self):
+        return list(self._told.values()).count("ran")
+
     def round(self):
         """One run, which ends in a kill, a pause or a spent budget."""
         chance = self._killer
