@@ -39,14 +39,14 @@ class Batch:
         base, folder, self._uncommitted = worktrees.starting_point(office.places.workspace)
         earlier = self._earlier_goals()
         self._plans: dict[str, Plan] = {}
-        costs: dict[str, float] = {}
+        self._untouched: dict[str, Outcome] = {}  # what each reports if this run never starts it
         for name, spec in specs.items():
             key = _key(name, spec)
             try:
                 if key in earlier:
-                    goal = earlier[key][0]
-                    costs[goal.id] = office.reader.status(goal).cost_usd or 0.0
-                    self._plans[name] = self._take_up(*earlier[key])
+                    goal, dossier = earlier[key]
+                    so_far = self._untouched[name] = self._so_far(goal)
+                    self._plans[name] = self._take_up(goal, dossier, so_far)
                 else:
                     rig, creation = office.prepare(Proposal(Terms(spec)))
                     self._plans[name] = (
@@ -56,6 +56,7 @@ class Batch:
             except UsageError as error:
                 raise UsageError(f"{name}: {error}") from None
         if limit is not None:
+            costs = {o.goal_id: o.cost_usd or 0.0 for o in self._untouched.values() if o.goal_id}
             self._share(SharedBudget(secrets.token_hex(8), limit, costs))
 
     def drive(self) -> None:
@@ -84,14 +85,14 @@ class Batch:
     ) -> None:
         plan, office = self._plans[name], self._office
         if not isinstance(plan, Outcome):
-            goal_id = plan[1].goal_id if isinstance(plan[1], Resumption) else None
             try:
                 if out_of_money:
                     raise UsageError(_OUT_OF_MONEY)
                 future = office.start(None, *plan)
             except UsageError as error:
                 status = "budget_limited" if out_of_money else "paused"
-                plan = Outcome(status, f"not started: {error}", "", 0, 0, None, goal_id=goal_id)
+                so_far = self._untouched.get(name, _NEVER_STARTED)
+                plan = replace(so_far, status=status, reason=f"not started: {error}")
             else:
                 office.bus.publish(SpecTaken(name, goal_id=future.goal_id))
                 future.when_done(lambda outcome: ended.put((name, outcome)))
@@ -112,20 +113,26 @@ class Batch:
                 found[dossier.batch_key] = (goal, dossier)
         return found
 
-    def _take_up(self, goal: Goal, dossier: Dossier) -> Plan:
-        if not isinstance(goal.state, Closed):
-            return self._office.prepare_again(goal)
+    def _so_far(self, goal: Goal) -> Outcome:
         status = self._office.reader.status(goal)
-        return Outcome(
-            "complete",
-            "completed by an earlier run",
-            dossier.result,
-            status.loops,
-            status.tokens_used,
-            status.cost_usd,
-            audited=dossier.verdicts[-1].decision == "approved",
+        return replace(
+            _NEVER_STARTED,
+            loops=status.loops,
+            tokens_used=status.tokens_used,
+            cost_usd=status.cost_usd,
             branch=goal.branch,
             goal_id=goal.id,
+        )
+
+    def _take_up(self, goal: Goal, dossier: Dossier, so_far: Outcome) -> Plan:
+        if not isinstance(goal.state, Closed):
+            return self._office.prepare_again(goal)
+        return replace(
+            so_far,
+            status="complete",
+            reason="completed by an earlier run",
+            result=dossier.result,
+            audited=dossier.verdicts[-1].decision == "approved",
         )
 
     def _share(self, shared: SharedBudget) -> None:
@@ -144,6 +151,7 @@ class Batch:
 
 
 _OUT_OF_MONEY = "the total-cost budget is used up"
+_NEVER_STARTED = Outcome("paused", "not started", "", 0, 0, None)
 
 
 def _read_total(total: float | str | None) -> float | None:

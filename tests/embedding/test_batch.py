@@ -102,6 +102,17 @@ def test_the_total_cost_is_a_ceiling_over_all_goals_and_all_tries(repo):
     same, model = batch(repo, goals, forever, price=PRICE, jobs=3, total_cost_budget="$0.60")
     assert (total(same), model.requests) == (total(first), [])
 
+    in_turn, _ = batch(repo, goals, forever, price=PRICE, jobs=1, total_cost_budget=0.6)
+    assert in_turn["c"].reason.startswith("not started")
+    for name, earlier in first.items():
+        now = in_turn[name]
+        assert (now.cost_usd, now.tokens_used) == (earlier.cost_usd, earlier.tokens_used)
+        assert (now.goal_id, now.branch, now.loops) == (
+            earlier.goal_id,
+            earlier.branch,
+            earlier.loops,
+        )
+
     more, _ = batch(repo, goals, forever, price=PRICE, jobs=4, total_cost_budget=1)
     assert 0.75 < total(more) <= 1
 
