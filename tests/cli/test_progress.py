@@ -4,6 +4,7 @@ import json
 import re
 from datetime import UTC, datetime, timedelta
 from html.parser import HTMLParser
+from types import SimpleNamespace
 from typing import get_args
 
 import pytest
@@ -12,6 +13,8 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from pigoal.actors import (
+    BatchItem,
+    BatchStatus,
     Call,
     DiffSize,
     Experiment,
@@ -29,6 +32,7 @@ from pigoal.actors import (
 from pigoal.actors.rules.progress import is_mark_due, timeline_of, trend_of
 from pigoal.cli.main import dispatch
 from pigoal.cli.views.goals import goal_status
+from pigoal.cli.views.html_report.batch import batch_page
 from pigoal.cli.views.html_report.chart import chart_of
 from pigoal.cli.views.html_report.document import goal_view, report_page
 from pigoal.cli.views.html_report.experiments import RESULTS
@@ -249,6 +253,30 @@ def test_text_from_anyone_stays_text_in_the_page():
     spelled = page_with("a\u202eb\udcff\x00").encode().decode()
     assert r"a\u202eb\udcff\x00" in spelled
     assert not {"\u202e", "\x00"} & set(spelled)
+
+
+def test_the_page_of_a_batch_holds_all_of_each_goals_own():
+    report, timeline = sample(), timeline_of([], None)
+    runtime = SimpleNamespace(
+        status=lambda _: report.goal,
+        report=lambda _: report,
+        timeline=lambda _: timeline,
+        file_diffs=lambda _: [],
+    )
+    batch = BatchStatus(
+        id="batch-1",
+        runner="none",
+        into=None,
+        items=(BatchItem("a.md", "paused", (), "g1", goal=report.goal),),
+        tokens_used=0,
+        cost_usd=None,
+        total_cost_budget=None,
+        started_at=START,
+        ended_at=START,
+    )
+    own = re.search("<main>(.*)</main>", report_page(goal_view(report, timeline, [])), re.DOTALL)[1]
+    assert "Which calendar?" in own
+    assert own in batch_page(runtime, batch)
 
 
 VALUES = st.none() | st.floats(allow_nan=False, allow_infinity=False)
