@@ -4,15 +4,13 @@ A goal's own verification guards only the tests that its own checks reach.
 """
 
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 
 from msgspec import Struct
 
-from ...sandbox.cancel import Cancel
 from ...sandbox.globs import matcher
 from ...storage.git.command import printable, run_git
-from ...storage.git.objects import FILE, TreeEntry, index_info
-from ...storage.git.repository import Repository
+from ...storage.git.objects import FILE, TreeEntry, TreeFiles, index_info
 from ...storage.git.scratch_index import scratch_index
 from ..rules.checks import commands_of
 from ..verify.harness.approved import Allowance, Harness, HarnessPlan
@@ -32,25 +30,6 @@ class ChangedTests(Struct, frozen=True):
     files: tuple[str, ...]
 
 
-class _CommitFiles:
-    """The workspace's part of a commit."""
-
-    def __init__(self, repository: Repository, commit: str, cancel: Cancel) -> None:
-        self.entries = repository.listing(commit, cancel)
-        self._repository, self._cancel = repository, cancel
-        self._contents: dict[str, bytes] = {}
-
-    @property
-    def paths(self) -> Collection[str]:
-        return self.entries.keys()
-
-    def read(self, path: str) -> bytes | None:
-        entry = self.entries.get(path)
-        if entry and entry.stored and path not in self._contents:
-            self._contents[path] = self._repository.blobs([entry.id], self._cancel)[0]
-        return self._contents.get(path, b"") if entry else None
-
-
 def needed_test_changes(
     checks: MergedChecks, old: str, merge: str, goal: ApprovedGoal, others: Iterable[ApprovedGoal]
 ) -> ChangedTests | None:
@@ -58,7 +37,7 @@ def needed_test_changes(
     guarded = [other for other in others if _guards_more(other, goal)]
     if goal.config.settings.tests_may_change or not guarded:
         return None
-    before, after = (_CommitFiles(checks.repository, each, checks.cancel) for each in (old, merge))
+    before, after = (checks.repository.files(each, checks.cancel) for each in (old, merge))
     paths = before.entries.keys() | after.entries.keys()
     changed = sorted(p for p in paths if before.entries.get(p) != after.entries.get(p))
     is_free = matcher(goal.spec.may_change)
@@ -95,9 +74,7 @@ def _guards_more(other: ApprovedGoal, goal: ApprovedGoal) -> bool:
     return not (set(theirs.checks) <= set(ours.checks) and set(theirs.protect) <= set(ours.protect))
 
 
-def _planned_commit(
-    checks: MergedChecks, merge: str, plan: HarnessPlan, before: _CommitFiles
-) -> str:
+def _planned_commit(checks: MergedChecks, merge: str, plan: HarnessPlan, before: TreeFiles) -> str:
     """It is only checked, so it needs neither the user's name nor their signature."""
     repository, cancel = checks.repository, checks.cancel
 

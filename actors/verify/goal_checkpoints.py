@@ -10,10 +10,10 @@ from ...sandbox.places import credentials
 from ...storage.cancellation import NEVER, Cancellation
 from ...storage.checkpoints.scope import Scope
 from ...storage.checkpoints.store import Checkpoints, prune
-from ...storage.checkpoints.trees import TreeFiles
 from ...storage.disk.removal import remove_tree
 from ...storage.errors import UsageError
 from ...storage.evidence import Checkpoint, CheckResult, FileChange, Restored, Score
+from ...storage.git.objects import TreeFiles
 from ...storage.measures import Experiment
 from ...storage.records import GoalSpec
 from ...storage.settings.layers import user_config_path
@@ -104,7 +104,7 @@ class GoalCheckpoints:
         return None if self.spec.measure else better_than(present, self.all())
 
     def files(self, tree: str, cancel: Cancellation) -> TreeFiles:
-        return TreeFiles(self.store.trees, tree, cancel)
+        return self.store.trees.files(tree, cancel)
 
     def diff(self, old: str, new: str, limit: int, cancel: Cancellation = NEVER) -> str:
         """A patch to read. Beyond `limit` characters it is cut, and says so."""

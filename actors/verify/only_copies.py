@@ -7,7 +7,6 @@ from pathlib import Path
 
 from ...storage.cancellation import NEVER
 from ...storage.checkpoints.store import Checkpoints
-from ...storage.checkpoints.trees import TreeFiles
 from ...storage.disk.durable import make_private_dir, write_atomically
 from ...storage.git.repository import Repository
 from ...storage.measures import best_of
@@ -23,7 +22,7 @@ def only_in_worktree(top: Path, commit: str, checkout: Repository) -> list[str]:
     with tempfile.TemporaryDirectory(dir=top.parent) as folder:
         store = Checkpoints(Path(folder), top)
         tree = store.snapshot()
-        present = TreeFiles(store.trees, tree, NEVER)
+        present = store.trees.files(tree)
         committed = store.copy_commit(
             Repository(checkout.top, checkout.top), commit, present, NEVER
         )

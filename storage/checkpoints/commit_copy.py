@@ -6,9 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..cancellation import Cancellation
-from ..git.objects import LINK, UNSTORED, TreeEntry, blob_id
+from ..git.objects import LINK, UNSTORED, TreeEntry, TreeFiles, blob_id
 from ..git.repository import Repository
-from .trees import TreeFiles, Trees
+from .trees import Trees
 
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 

@@ -17,13 +17,13 @@ from ..disk.removal import remove_tree
 from ..errors import UsageError
 from ..evidence import Checkpoint, Restored, Score
 from ..git.command import printable
-from ..git.objects import PROGRAM
+from ..git.objects import PROGRAM, TreeFiles
 from ..git.repository import Repository
 from .commit_copy import CommitCopier
 from .scope import Scope, SearchResult, below
 from .snapshots import LARGEST_FILE, Snapshots
 from .thinning import delete_content, to_drop
-from .trees import Difference, TreeFiles, Trees
+from .trees import Difference, Trees
 
 
 class _List(Struct, frozen=True):

@@ -14,7 +14,7 @@ from ..cancellation import NEVER, Cancellation
 from ..disk.durable import make_private_dir
 from ..evidence import FileChange, FileVerb
 from ..git.command import joined, printable, run_git, split
-from ..git.objects import TreeEntry, index_info, parse_listing
+from ..git.objects import TreeEntry, TreeFiles, index_info, parse_listing
 
 _CONFIG = """\
 [core]
@@ -89,6 +89,9 @@ class Trees:
 
     def read(self, entry: TreeEntry, cancel: Cancellation = NEVER) -> bytes:
         return self.git("cat-file", "blob", entry.id, cancel=cancel).stdout
+
+    def files(self, tree: str, cancel: Cancellation = NEVER) -> TreeFiles:
+        return TreeFiles(self.entries(tree, cancel), lambda entry: self.read(entry, cancel))
 
     def write(self, contents: Collection[bytes], cancel: Cancellation = NEVER) -> None:
         """Store each under its `blob_id`."""
@@ -202,25 +205,3 @@ class Trees:
             yield folder / "index"
         finally:
             shutil.rmtree(folder)
-
-
-class TreeFiles:
-    """One tree's files, each read when it is first asked for."""
-
-    def __init__(self, trees: Trees, tree: str, cancel: Cancellation) -> None:
-        self.entries = trees.entries(tree, cancel)
-        self._trees = trees
-        self._cancel = cancel
-        self._contents: dict[str, bytes] = {}
-
-    @property
-    def paths(self) -> Collection[str]:
-        return self.entries.keys()
-
-    def read(self, path: str) -> bytes | None:
-        entry = self.entries.get(path)
-        if entry is None:
-            return None
-        if path not in self._contents:
-            self._contents[path] = self._trees.read(entry, self._cancel) if entry.stored else b""
-        return self._contents[path]

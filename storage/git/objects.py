@@ -1,7 +1,7 @@
 """The entries of git's trees, and the formats in which git reads and writes them."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 
 from msgspec import Struct
 
@@ -20,6 +20,27 @@ class TreeEntry(Struct, frozen=True):
     @property
     def stored(self) -> bool:
         return self.mode != UNSTORED
+
+
+class TreeFiles:
+    """One tree's files, each read when it is first asked for."""
+
+    def __init__(self, entries: dict[str, TreeEntry], read: Callable[[TreeEntry], bytes]) -> None:
+        self.entries = entries
+        self._read = read
+        self._contents: dict[str, bytes] = {}
+
+    @property
+    def paths(self) -> Collection[str]:
+        return self.entries.keys()
+
+    def read(self, path: str) -> bytes | None:
+        entry = self.entries.get(path)
+        if entry is None:
+            return None
+        if path not in self._contents:
+            self._contents[path] = self._read(entry) if entry.stored else b""
+        return self._contents[path]
 
 
 def blob_id(content: bytes) -> str:

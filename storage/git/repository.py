@@ -9,7 +9,7 @@ from pathlib import Path
 from ..cancellation import NEVER, Cancellation
 from ..errors import UsageError
 from .command import GitError, run_git, split
-from .objects import TreeEntry, parse_listing
+from .objects import TreeEntry, TreeFiles, parse_listing
 
 
 class Repository:
@@ -60,6 +60,11 @@ class Repository:
     def listing(self, commit: str, cancel: Cancellation) -> dict[str, TreeEntry]:
         command = ["ls-tree", "-r", "-z", commit]
         return parse_listing(run_git(command, self.folder, cancel=cancel).stdout)
+
+    def files(self, commit: str, cancel: Cancellation) -> TreeFiles:
+        """The folder's part of the commit."""
+        entries = self.listing(commit, cancel)
+        return TreeFiles(entries, lambda entry: self.blobs([entry.id], cancel)[0])
 
     def blobs(self, ids: Sequence[str], cancel: Cancellation = NEVER) -> list[bytes]:
         names = "".join(f"{each}\n" for each in ids).encode()
