@@ -1,11 +1,10 @@
 """Keeping the machine from idling to sleep."""
 
 import os
-import subprocess
 from collections.abc import Generator
 from contextlib import ExitStack, contextmanager, suppress
 
-from ...sandbox.cleanup import SYSTEM_PATH
+from ...sandbox.end_watcher import start_end_watcher
 
 # By a path that shows that the system has it. Each holds for as long as the command after it runs.
 INHIBITORS = {
@@ -26,15 +25,6 @@ def staying_awake() -> Generator[None]:
     with ExitStack() as stack:
         if inhibitor:
             with suppress(OSError):
-                holder = subprocess.Popen(
-                    [*inhibitor, "cat"],  # its input ends when the runtime does, even in a crash
-                    env={"PATH": SYSTEM_PATH},
-                    cwd="/",
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.DEVNULL,
-                    stderr=subprocess.DEVNULL,
-                    start_new_session=True,
-                )
-                stack.enter_context(holder)
+                holder = stack.enter_context(start_end_watcher(*inhibitor, "cat"))
                 stack.callback(holder.terminate)
         yield
