@@ -67,10 +67,10 @@ def _hand_to_runner(services: Services, goal_id: str, spec: GoalSpec) -> bool:
             if not is_running(services.goals_dir, goal_id):
                 return is_taken()
             if time.monotonic() > deadline:
-                raise UsageError(_not_taken(goal_id, was_read=not folder.claim(order)))
+                raise UsageError(_not_taken(goal_id, was_read=not folder.take_order(order)))
             time.sleep(0.02)
     finally:
-        folder.claim(order)
+        folder.take_order(order)
     return True
 
 

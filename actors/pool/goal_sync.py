@@ -67,7 +67,7 @@ class GoalSync:
                 if not isinstance(order, NewSpec):
                     state = apply(event_for(order, path.name))
                     path.unlink(missing_ok=True)
-                elif self.folder.claim(path):
+                elif self.folder.take_order(path):
                     terms = with_spec(state.record.terms, order.spec, state.record)
                     state = self.tweak(Proposal(terms), apply)
 

@@ -71,7 +71,7 @@ class CoordinatedGoal:
         self.folder.write_record(self.record)
         for path, order in self.folder.orders():
             if not isinstance(order, Steer):
-                self.folder.claim(path)
+                self.folder.take_order(path)
 
         def with_budget(goal: Goal) -> Goal:
             return replace(goal, terms=replace(goal.terms, token_budget=terms.token_budget))
@@ -116,7 +116,7 @@ class CoordinatedGoal:
         for path, order in self.folder.orders():
             if isinstance(order, Steer) and path.name not in heard:
                 steering[path.name] = order
-            elif self.folder.claim(path):
+            elif self.folder.take_order(path):
                 self._obey(order)
         return steering
 

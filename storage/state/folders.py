@@ -106,7 +106,7 @@ class GoalFolder:
         )
         return path
 
-    def claim(self, order: Path) -> bool:
+    def take_order(self, order: Path) -> bool:
         """Take it out of the inbox. Of its sender and its reader, only the first gets True."""
         try:
             order.unlink()
