@@ -9,7 +9,7 @@ from pykka import ActorDeadError, ActorRef, Timeout
 from .actor import Actor, tell_if_alive
 from .events import Notice
 from .messages.results import Crashed, Failed, NoResult, Result, Settled
-from .messages.work import Assignment, AuditorWork, CancelWork, StopWorkers
+from .messages.work import Assignment, AuditorWork, CancelWork, StopWorkActors
 from .rules.settle import failure_from
 from .services.services import Services
 
@@ -19,13 +19,13 @@ _STOP_PATIENCE = 15.0
 
 class _InFlight(Struct):
     assignment: Assignment
-    worker: ActorRef[Any]
+    actor: ActorRef[Any]
     restarts: int
     cancelled: bool = False
 
 
 class Supervisor(Actor):
-    """Each assignment gets exactly one result, whatever becomes of its worker or of this actor."""
+    """Each assignment gets exactly one result, whatever becomes of its actor or of this one."""
 
     def __init__(self, services: Services) -> None:
         super().__init__(services)
@@ -33,7 +33,7 @@ class Supervisor(Actor):
         self._in_flight: dict[str, _InFlight] = {}
 
     def on_receive(
-        self, message: Assignment | CancelWork | Settled | Crashed | StopWorkers
+        self, message: Assignment | CancelWork | Settled | Crashed | StopWorkActors
     ) -> None:
         match message:
             case Assignment():
@@ -41,27 +41,27 @@ class Supervisor(Actor):
             case CancelWork(session_id):
                 if work := self._in_flight.get(session_id):
                     work.cancelled = True
-                    tell_if_alive(work.worker, message)
+                    tell_if_alive(work.actor, message)
             case Settled(ticket, result):
                 work = self._in_flight.get(ticket.session_id)
                 if work and work.assignment.ticket is ticket:  # else its session has closed
                     del self._in_flight[ticket.session_id]
                     if isinstance(work.assignment.work, AuditorWork):
-                        work.worker.stop(block=False)
+                        work.actor.stop(block=False)
                     _report(work.assignment, result)
             case Crashed():
                 self._restart(message)
-            case StopWorkers(session_id):
+            case StopWorkActors(session_id):
                 if executor := self._executors.pop(session_id, None):
                     executor.stop(block=False)
                 if work := self._in_flight.pop(session_id, None):
-                    work.worker.stop(block=False)
+                    work.actor.stop(block=False)
             case _:
                 assert_never(message)
 
     def on_end(self, error: BaseException | None) -> None:
-        workers = {*self._executors.values(), *(work.worker for work in self._in_flight.values())}
-        for stopped in [worker.stop(block=False) for worker in workers]:
+        actors = {*self._executors.values(), *(work.actor for work in self._in_flight.values())}
+        for stopped in [actor.stop(block=False) for actor in actors]:
             with suppress(Timeout, ActorDeadError):
                 stopped.get(timeout=_STOP_PATIENCE)
         for assignment in [
@@ -81,14 +81,14 @@ class Supervisor(Actor):
 
     def _assign(self, assignment: Assignment, restarts: int) -> None:
         try:
-            worker = self._worker_for(assignment)
+            actor = self._actor_for(assignment)
         except Exception as error:  # no thread to be had, say
             _report(assignment, failure_from(error))
             return
-        self._in_flight[assignment.ticket.session_id] = _InFlight(assignment, worker, restarts)
-        tell_if_alive(worker, assignment)  # if it has just died, `Crashed` is on its way
+        self._in_flight[assignment.ticket.session_id] = _InFlight(assignment, actor, restarts)
+        tell_if_alive(actor, assignment)  # if it has just died, `Crashed` is on its way
 
-    def _worker_for(self, assignment: Assignment) -> ActorRef[Any]:
+    def _actor_for(self, assignment: Assignment) -> ActorRef[Any]:
         # Each is imported here, so that a command which gives it no work does not pay for it.
         session_id = assignment.ticket.session_id
         wiring = (self.services, session_id, self.actor_ref)
@@ -105,13 +105,13 @@ class Supervisor(Actor):
     def _restart(self, crash: Crashed) -> None:
         session_id = crash.session_id
         executor = self._executors.get(session_id)
-        if executor and executor.actor_urn == crash.worker:
+        if executor and executor.actor_urn == crash.actor_urn:
             del self._executors[session_id]
         work = self._in_flight.get(session_id)
-        if work is None or work.worker.actor_urn != crash.worker:
+        if work is None or work.actor.actor_urn != crash.actor_urn:
             return
         del self._in_flight[session_id]
-        assignment, who = work.assignment, work.worker.actor_class.__name__.lower()
+        assignment, who = work.assignment, work.actor.actor_class.__name__.lower()
         if work.cancelled:
             _report(assignment, NoResult())
         elif work.restarts < RESTARTS:

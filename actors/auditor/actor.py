@@ -22,15 +22,16 @@ from ..verify.examination import examine
 from ..verify.goal_checkpoints import GoalCheckpoints
 from ..verify.hidden_checks import HiddenRun
 from ..verify.measure.experiments import Experiments, baseline_experiment
+from ..work_actor import WorkActor
 from ..work_context import WorkContext
-from ..worker import Worker, check_runner_for, checkpoints_for, experiments_for, policy_for
+from ..work_parts import check_runner_for, checkpoints_for, experiments_for, policy_for
 from .measuring import put_best_in_place, with_measure
 from .start import say_how_it_was_read, stop_for_clean_checkout, stop_for_setup
 
 _TRIES_ON_A_CHANGING_TREE = 3
 
 
-class Auditor(Worker):
+class Auditor(WorkActor):
     def perform(self, context: WorkContext, work: Work) -> Result:
         subject = context.subject
         assert subject is not None

@@ -39,8 +39,9 @@ from ..rules.markdown import paragraphs
 from ..verify import between_runs
 from ..verify.at_stop import check_and_measure, save_present_tree
 from ..verify.goal_checkpoints import GoalCheckpoints
+from ..work_actor import WorkActor
 from ..work_context import WorkContext
-from ..worker import Worker, check_runner_for, checkpoints_for, experiments_for, policy_for
+from ..work_parts import check_runner_for, checkpoints_for, experiments_for, policy_for
 from . import briefs, delivery, tools, worktree
 from .autosave import Autosave
 from .briefer import Briefer
@@ -49,7 +50,7 @@ from .project.knowledge import ProjectKnowledge
 from .turn import CarriedOver, ExecutorTurn
 
 
-class Executor(Worker):
+class Executor(WorkActor):
     _agent: Agent | None = None
     _autosave: Autosave | None = None
     _carried: CarriedOver | None = None

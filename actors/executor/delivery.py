@@ -20,7 +20,7 @@ from ..messages.work import CommitResult
 from ..rules.commit_style import in_style
 from ..verify.goal_checkpoints import GoalCheckpoints
 from ..work_context import WorkContext
-from ..worker import policy_for
+from ..work_parts import policy_for
 from .worktree_git import WorktreeGit
 
 

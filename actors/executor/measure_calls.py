@@ -14,7 +14,7 @@ from ..rules.markdown import paragraphs, section
 from ..rules.measure.text import best_text, experiment_line, history_text, standing_text
 from ..rules.model_text import check_text
 from ..verify.measure.experiments import Experiments, Trial
-from ..worker import checkpoints_for, experiments_for
+from ..work_parts import checkpoints_for, experiments_for
 from .goal_calls import no_goal_is_running, refused
 from .turn_state import TurnState
 

@@ -14,7 +14,7 @@ from ..messages.results import Failed, WorktreeAdvanced
 from ..rules.needed_hosts import HostStops
 from ..verify.baseline import forget_approval
 from ..work_context import WorkContext
-from ..worker import checkpoints_for, policy_for
+from ..work_parts import checkpoints_for, policy_for
 
 
 def advance(context: WorkContext, main: Path, worktree: Worktree) -> WorktreeAdvanced | Failed:

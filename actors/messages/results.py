@@ -99,5 +99,5 @@ class Settled(Struct, frozen=True):
 
 class Crashed(Struct, frozen=True):
     session_id: str
-    worker: str  # the actor's URN
+    actor_urn: str
     cause: str

@@ -122,7 +122,7 @@ class CancelWork(Struct, frozen=True):
     session_id: str
 
 
-class StopWorkers(Struct, frozen=True):
+class StopWorkActors(Struct, frozen=True):
     """The session has closed."""
 
     session_id: str

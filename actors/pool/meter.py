@@ -62,7 +62,7 @@ class Meter:
         self._spend, self.kept_back = spend, kept_back
 
     def settle_up(self) -> None:
-        """Charge for a request whose worker crashed before it could."""
+        """Charge for a request whose actor crashed before it could."""
         if self._in_flight:
             self.charge(*self._in_flight)
 

@@ -28,7 +28,7 @@ from ..messages.commands import (
 from ..messages.requests import FromWork
 from ..messages.results import Failed, Settled
 from ..messages.run_config import RunConfig
-from ..messages.work import Assignment, StopWorkers, Subject, Ticket, Work
+from ..messages.work import Assignment, StopWorkActors, Subject, Ticket, Work
 from ..rules.settle import failure_from
 from ..services.services import Services
 from . import goal_start, session_commands, stored_goals, work_requests
@@ -265,7 +265,7 @@ class SessionActor(Actor):
             return
         self._closed, session, self._session = True, self._session, None
         if session:
-            tell_if_alive(self._supervisor, StopWorkers(session.id))
+            tell_if_alive(self._supervisor, StopWorkActors(session.id))
             try:
                 if session.log:
                     session.log.release()

@@ -1,4 +1,4 @@
-"""Until when a worker on another machine may still be running a goal."""
+"""Until when a Ray worker on another machine may still be running a goal."""
 
 import os
 import time

@@ -83,7 +83,7 @@ def impatient(monkeypatch):
     monkeypatch.setattr(system, "_SESSION_PATIENCE", 0.1)
     monkeypatch.setattr(system, "_LAST_PATIENCE", 0.1)
     monkeypatch.setattr("pigoal.actors.api.runtime._THREAD_PATIENCE", 0.1)
-    monkeypatch.setattr("pigoal.actors.worker._PATIENCE", 0.1)
+    monkeypatch.setattr("pigoal.actors.work_actor._PATIENCE", 0.1)
 
 
 def test_a_session_that_was_given_up_writes_nothing_later(repo, impatient):
