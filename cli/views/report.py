@@ -139,11 +139,8 @@ def _experiments(report: Report, out: ReportFormat) -> None:
         )
     else:
         out.paragraph("The values count the passing tests.")
-    if report.verdicts and (replaced := report.verdicts[-1].replaced):
-        out.paragraph(
-            "At the last claim the best tree was put in place. "
-            f"Checkpoint {replaced} keeps what was there, with any file that you saved meanwhile."
-        )
+    if note := replacement_note(report):
+        out.paragraph(note)
     earlier = experiments[:-_LATEST_EXPERIMENTS]
     kept = [each for each in earlier if each.is_kept]
     if len(kept) < len(earlier):
@@ -152,6 +149,16 @@ def _experiments(report: Report, out: ReportFormat) -> None:
     for each in (*kept, *experiments[-_LATEST_EXPERIMENTS:]):
         said = wording.dotted(each.note if each.number else None, each.reason)
         out.item([f"Experiment {each.number}: {each.text}"], good=each.is_kept, note=said)
+
+
+def replacement_note(report: Report) -> str | None:
+    replaced = report.verdicts[-1].replaced if report.verdicts else None
+    if not replaced:
+        return None
+    return (
+        "At the last claim the best tree was put in place. "
+        f"Checkpoint {replaced} keeps what was there, with any file that you saved meanwhile."
+    )
 
 
 def _criteria(report: Report, last: Verdict | None, out: ReportFormat) -> None:

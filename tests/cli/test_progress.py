@@ -255,6 +255,18 @@ def test_text_from_anyone_stays_text_in_the_page():
     assert not {"\u202e", "\x00"} & set(spelled)
 
 
+@pytest.mark.parametrize("later", [[], [("best", 4), ("worse", 7)]])
+def test_the_page_names_the_checkpoint_that_the_best_tree_replaced(later):
+    report = measured(("baseline", 9), *later)
+
+    def page(replaced):
+        verdicts = (replace(report.verdicts[-1], replaced=replaced),)
+        return report_page(goal_view(replace(report, verdicts=verdicts), timeline_of([], None), []))
+
+    assert "Checkpoint 7 keeps what was there" in page(7)
+    assert "keeps what was there" not in page(None)
+
+
 def test_the_page_of_a_batch_holds_all_of_each_goals_own():
     report, timeline = sample(), timeline_of([], None)
     runtime = SimpleNamespace(

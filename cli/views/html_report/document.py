@@ -13,7 +13,7 @@ from ....actors.text import format_duration, format_tokens
 from ...console.text import counted, safe
 from .. import trend, wording
 from ..goals import next_for
-from ..report import Code, write_evidence, write_loops_and_spend
+from ..report import Code, replacement_note, write_evidence, write_loops_and_spend
 from .chart import Chart, chart_of
 from .diffs import ShownFile, shown_files
 from .experiments import ExperimentRow, experiment_rows
@@ -39,6 +39,7 @@ class GoalView(NamedTuple):
     timeline: TimelineChart | None
     unrecorded_seconds: float
     experiments: list[ExperimentRow]
+    replacement_note: str | None
     files: list[ShownFile]
 
 
@@ -67,6 +68,7 @@ def goal_view(report: Report, timeline: Timeline, diffs: Sequence[FileDiff]) -> 
         timeline_chart(timeline, report.verdicts),
         timeline.unrecorded_seconds,
         experiment_rows(report.experiments),
+        replacement_note(report),
         shown_files(diffs),
     )
 
