@@ -101,6 +101,11 @@ class CheckResult(Struct, frozen=True):
                 return f"could not start (exit {self.exit_code})"
 
 
+def check_name(result: CheckResult) -> str:
+    """For a reason that is stored or passed on, and so must not give a hidden check away."""
+    return code(result.command) if result.kind == "plain" else "a hidden check"
+
+
 class Finding(Struct, frozen=True):
     criterion: str  # c1…cN, or `tests`
     met: bool

@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterable, Mapping
 from msgspec import Struct
 
 from ...storage.errors import UsageError
+from ...storage.evidence import check_name
 from ...storage.git import branches
 from ...storage.git.command import printable, run_git, split
 from ...storage.git.history import is_ancestor
 from ...storage.git.repository import Repository
 from ...storage.git.scratch_index import Conflict
 from ...storage.state.goal_record import SentBack
-from ...storage.text import code, listed
+from ...storage.text import listed
 from ..landing.approved_goal import ApprovedGoal
 from ..landing.changed_tests import ChangedTests, needed_test_changes
 from ..landing.merge import commit_of, merge_of, result_commit, subject_of
@@ -118,7 +119,7 @@ class MergeQueue:
             return SentBack(self.branch, failures=failed.failures)
         if already := self._checks.first_failure(old, [other]):
             raise UsageError(
-                f"{code(already.failures[0].command)}, a check of goal {other.id}, fails on "
+                f"{check_name(already.failures[0])} of goal {other.id} fails on "
                 f"{self.branch} even without it: mend the branch"
             )
         objective = other.spec.objective.partition("\n")[0]
@@ -126,9 +127,8 @@ class MergeQueue:
 
 
 def _needs_sign_off(changed: ChangedTests) -> UsageError:
-    check = code(changed.command) if changed.command else "a hidden check"
     return UsageError(
-        f"{check} of goal {changed.goal_id} passes only with this goal's changes to "
-        f"{listed(changed.files)}, which needs your sign-off: to accept them, run the batch "
-        "again with --tests-may-change"
+        f"{check_name(changed.failure)} of goal {changed.goal_id} passes only with this goal's "
+        f"changes to {listed(changed.files)}, which needs your sign-off: to accept them, run the "
+        "batch again with --tests-may-change"
     )

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from ...sandbox.globs import matcher
+from ...storage.evidence import CheckResult
 from ...storage.git.command import printable, run_git
 from ...storage.git.objects import FILE, TreeEntry, TreeFiles, index_info
 from ...storage.git.scratch_index import scratch_index
@@ -26,7 +27,7 @@ class ChangedTests(Struct, frozen=True):
     """A check passes on the merge only with the changes to these files."""
 
     goal_id: str
-    command: str | None  # None for a hidden check
+    failure: CheckResult  # without them
     files: tuple[str, ...]
 
 
@@ -62,8 +63,7 @@ def needed_test_changes(
         other, failure = alike[failed.goal_id], failed.failures[0]
         allowance = harnesses[other.id].allowance(failure, plan, allowed[other.id])
         if allowance is None:
-            command = failure.command if failure.kind == "plain" else None
-            return ChangedTests(other.id, command, tuple(map(printable, plan.files)))
+            return ChangedTests(other.id, failure, tuple(map(printable, plan.files)))
         allowed[other.id].add(allowance)
         plans[other.id] = plan_for(other)
     return None

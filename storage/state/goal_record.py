@@ -7,12 +7,12 @@ from typing import Literal
 from msgspec import Struct, field
 
 from ..disk.versioned import VERSION
-from ..evidence import Baseline, CheckedTree, CheckResult, HiddenChecks, Verdict
+from ..evidence import Baseline, CheckedTree, CheckResult, HiddenChecks, Verdict, check_name
 from ..measures import Experiment
 from ..records import Terms
 from ..settings.layers import Remembered
 from ..spend import Budgets
-from ..text import code, listed
+from ..text import listed
 
 
 class Claim(Struct, frozen=True):
@@ -60,10 +60,8 @@ class SentBack(Struct, frozen=True):
     def text(self) -> str:
         if self.conflicts:
             return f"it conflicts with {self.branch} in {listed(self.conflicts)}"
-        first = self.failures[0]
-        name = code(first.command) if first.kind == "plain" else "a hidden check"
         whose = f', of the goal "{self.other_goal}",' if self.other_goal else ""
-        return f"{name}{whose} fails on its merge with {self.branch}"
+        return f"{check_name(self.failures[0])}{whose} fails on its merge with {self.branch}"
 
 
 class GoalRecord(Struct, frozen=True, kw_only=True):

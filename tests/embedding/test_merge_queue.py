@@ -2,11 +2,14 @@
 
 import re
 import threading
+from types import SimpleNamespace
 
 import pytest
 
-from pigoal.actors import Call, GoalSpec, Runtime, ScriptedModel, UsageError
+from pigoal.actors import Call, CheckResult, GoalSpec, Runtime, ScriptedModel, UsageError
+from pigoal.actors.batch.merge_queue import MergeQueue
 from pigoal.actors.batch.runner import OUT_OF_MONEY
+from pigoal.actors.landing.merged_checks import FailedGoal
 from pigoal.actors.models import Price
 from support.cli import claim, events
 from support.model_server import Held
@@ -115,6 +118,15 @@ def test_the_branch_never_takes_work_that_breaks_a_goal_on_it(repo):
     git(repo, "switch", "-q", "main")
     outcomes = batch(repo, ScriptedModel(), {"b": spec("b")}, into="night")
     assert "fails on night even without it" in outcomes["b"].reason
+
+
+def test_a_hidden_check_that_fails_on_the_branch_is_not_named():
+    """A batch takes no hidden checks, so no whole run comes here."""
+    failed = FailedGoal("g1", (CheckResult("./secret", "failed", 1, "", 1, kind="hidden"),))
+    checks = SimpleNamespace(repository=None, first_failure=lambda *_: failed)
+    queue = MergeQueue("night", checks, None, [SimpleNamespace(id="g1")])
+    with pytest.raises(UsageError, match=r"^a hidden check of goal g1 fails on night even without"):
+        queue._explained(failed, "tip")
 
 
 def test_a_merge_that_needs_changes_to_another_goals_tests_waits_for_a_sign_off(repo):
