@@ -224,6 +224,7 @@ class Outcome(_Event, frozen=True):
     branch: str | None = None  # of a goal that has a worktree
     established: Established | None = None  # of work that is complete, or waits for a sign-off
     measure: MeasureSummary | None = None
+    in_repository: bool = False  # the workspace is in one, to land the goal in
 
 
 class SpecTaken(_Event, frozen=True):

@@ -123,6 +123,7 @@ class GoalStatus(Struct, frozen=True, kw_only=True):
     diff_size: DiffSize | None = None  # at the last checkpoint
     questions: tuple[str, ...] = ()  # asked while nobody was there
     session_id: str | None = None  # that has its conversation
+    in_repository: bool = False  # the workspace is in one, to land the goal in
 
 
 class Report(Struct, frozen=True, kw_only=True):

@@ -143,6 +143,7 @@ class BatchStarter(Struct, frozen=True):
             tokens_used=status.tokens_used,
             cost_usd=status.cost_usd,
             branch=goal.branch,
+            in_repository=status.in_repository,
             goal_id=goal.id,
         )
         if not isinstance(goal.state, Closed):

@@ -219,6 +219,7 @@ class Queries:
             diff_size=folder.read_diff_size(),
             questions=record.questions if record else (),
             session_id=record.session_id if record else None,
+            in_repository=self._services.is_in_repository,
         )
 
     def timeline(self, goal: Goal) -> Timeline:

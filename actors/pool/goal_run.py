@@ -276,6 +276,7 @@ class GoalRun(Activity):
             self.goal.branch,
             established_last(record.baseline, record.verdicts) if is_verified else None,
             measure=summary_of(record.experiments),
+            in_repository=self.session.services.is_in_repository,
             goal_id=self.goal.id,
             session_id=self.session.id,
         )

@@ -21,6 +21,12 @@ class Services(Struct, frozen=True):
     threads: Threads
     bus: Bus
 
+    @property
+    def is_in_repository(self) -> bool:
+        """Told without running git, which `status` never does."""
+        folders = (self.workspace, *self.workspace.parents)
+        return any(os.path.exists(folder / ".git") for folder in folders)
+
 
 def services_for(workspace: Path, settings: Settings) -> Services:
     """Starts no thread, and creates no folder."""

@@ -51,7 +51,7 @@ def goal_table(goals: Sequence[GoalStatus], focused: str | None = None) -> Page:
 def next_for(goal: GoalStatus, *, sign_off: bool = False, in_shell: bool = False) -> str | None:
     if goal.runner == "running":
         return None if in_shell else f"pigoal watch {goal.id}"
-    if goal.status == "complete" and goal.branch and not unverified(goal):
+    if goal.status == "complete" and (goal.branch or goal.in_repository) and not unverified(goal):
         return f"pigoal land {goal.id}"
     if goal.status in ("complete", "cancelled"):
         return f"pigoal diff {goal.id}"

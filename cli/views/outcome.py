@@ -30,7 +30,7 @@ def outcome_lines(outcome: events.Outcome, *, in_shell: bool = False, then: str 
         usual = "/diff, /report, /land"
     elif status == "complete":
         usual = f"pigoal report {goal_id}"
-        usual += f"\npigoal land {goal_id}" if outcome.branch else ""
+        usual += f"\npigoal land {goal_id}" if outcome.branch or outcome.in_repository else ""
     else:
         usual = (
             "/goal-resume"

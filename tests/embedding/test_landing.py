@@ -5,6 +5,8 @@ import time
 import pytest
 
 from pigoal.actors import Call, GoalSpec, Runtime, ScriptedModel, UsageError
+from pigoal.cli.views.goals import next_for
+from pigoal.cli.views.outcome import outcome_lines
 from support.cli import approval, claim, events
 from support.github import with_remote_and_gh
 from support.model_server import Held
@@ -47,6 +49,18 @@ def test_a_goal_in_place_is_committed_without_the_users_changes(repo):
     assert state(repo)[0] == files
     left = ["M app.txt", "A  staged", "?? afterwards", "?? notes", "?? while-paused"]
     assert git(repo, "status", "--short").splitlines() == left
+
+
+@pytest.mark.parametrize("has_git", [True, False])
+def test_landing_is_suggested_for_a_goal_in_place_where_there_is_git(tmp_path, has_git):
+    workspace = write(tmp_path / "top" / "part", {"app.txt": "one\n"})
+    if has_git:
+        git(tmp_path / "top", "init", "-q")
+    with runtime_with(workspace, claim()) as runtime:
+        outcome = runtime.submit("Work.").get(timeout=60)
+        then = next_for(runtime.status())
+    assert (f"pigoal land {outcome.goal_id}" in outcome_lines(outcome).plain) == has_git
+    assert then == f"pigoal {'land' if has_git else 'diff'} {outcome.goal_id}"
 
 
 def test_what_the_user_edits_after_a_crash_is_not_committed(project, server):
