@@ -24,14 +24,13 @@ from ...storage.text import listed
 from ..events import CheckStarted, Event, ToolStarted
 from ..records import GoalStatus, Runner
 from ..rules.approval import total_spend
-from ..rules.progress import timeline_of, trend_of
+from ..rules.progress import BEHIND_A_MEASURE, timeline_of, trend_of
 from ..rules.tasks import every_task
 from ..services.services import Services
 
 _POLL = 0.1
 _REPLAYED = 60
 _CANCELLED = Closed("cancelled")
-_BEHIND_A_MEASURE = "it waits for another goal's command, since a measure that varies runs alone"
 
 
 class _JournalledTime(msgspec.Struct):
@@ -176,7 +175,7 @@ class Queries:
             reason = "the goal file was marked complete without a verdict"
         phase = state.phase if running and isinstance(state, Active) else None
         if phase and folder.waits_to_run_a_command:
-            phase, reason = "waiting", _BEHIND_A_MEASURE
+            phase, reason = "waiting", BEHIND_A_MEASURE
         action = stopped.suggested_action if stopped else ""
         try:
             path = self.files.path(goal.id)

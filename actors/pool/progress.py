@@ -9,8 +9,8 @@ from ...storage.records import Phase
 from ...storage.spend import Spend
 from ...storage.state.folders import GoalFolder
 from ...storage.text import valid_unicode
-from ..events import Event, ProgressChanged
-from ..rules.progress import is_mark_due, trend_of
+from ..events import Event, PhaseChanged, ProgressChanged
+from ..rules.progress import BEHIND_A_MEASURE, is_mark_due, trend_of
 from ..rules.run_state import Ended, RunState, TakingBaseline
 from ..services.clock import Clock
 
@@ -22,19 +22,26 @@ class ProgressRecorder:
         self._folder = folder
         self._clock = clock
         self._emit = emit
-        self._doing: tuple[PeriodKind, str] = ("working", "")
+        self._doing: tuple[Phase, str] = ("working", "")
         self._mark: TimelineMark | None = None
         self._announced = ProgressChanged(None, None, ())
+        self._is_behind_a_measure = False  # as subscribers last heard
 
     def enter(self, phase: Phase, reason: str) -> None:
+        if phase != self._doing[0] or reason:
+            self._is_behind_a_measure = False
         self._doing = (phase, reason)
 
     def update(self, state: RunState, spend: Spend) -> None:
         """Call it whenever something may have changed. It is not allowed to stop a run."""
         self._write_mark(state, spend)
         self._announce(state)
+        if not state.ending:
+            with suppress(OSError):
+                self._announce_wait()
 
     def _write_mark(self, state: RunState, spend: Spend) -> None:
+        kind: PeriodKind
         kind, reason = self._doing
         if isinstance(state.stage, Ended):
             kind, reason = "stopped", state.ending.reason if state.ending else ""
@@ -65,3 +72,10 @@ class ProgressRecorder:
         if progress != self._announced:
             self._announced = progress
             self._emit(progress)
+
+    def _announce_wait(self) -> None:
+        """It is no phase of the run's own, so the goal's file and the timeline do not show it."""
+        phase, waits = self._doing[0], self._folder.waits_to_run_a_command
+        if phase != "waiting" and waits != self._is_behind_a_measure:
+            self._is_behind_a_measure = waits
+            self._emit(PhaseChanged("waiting", BEHIND_A_MEASURE) if waits else PhaseChanged(phase))

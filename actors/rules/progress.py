@@ -12,6 +12,7 @@ from ...storage.spec.measure import target_value
 from ...storage.state.goal_record import GoalRecord
 
 TREND_LENGTH = 16
+BEHIND_A_MEASURE = "it waits for another goal's command, since a measure that varies runs alone"
 _LONGEST_SILENCE = 60.0
 _DIED = "its runner died"
 _SLEPT = "the machine slept, or its clock was set"

@@ -109,7 +109,7 @@ class FollowedWork(Generic[P_co]):
                 if event is None:
                     self._events.put(None)  # for `result`
                     return False
-                if isinstance(event, TurnStarted | PhaseChanged):
+                if _is_past_the_baseline(event):
                     return True
                 if not isinstance(event, Outcome):
                     hear(event)
@@ -162,3 +162,10 @@ def screen_for(*, as_json: bool) -> Screen:
     from ..views.live import LiveScreen
 
     return LiveScreen(RunProgress(), render)
+
+
+def _is_past_the_baseline(event: Event) -> bool:
+    """The baseline can wait too, for another goal's measure, but never until a set time."""
+    if isinstance(event, PhaseChanged):
+        return event.phase == "verifying" or event.until is not None
+    return isinstance(event, TurnStarted)

@@ -16,6 +16,7 @@ from pigoal.actors import (
 )
 from pigoal.actors.models import Price
 from pigoal.actors.rules.measure import end as measure_end
+from pigoal.cli.views.progress import RunProgress
 from pigoal.cli.views.report import write_report
 from pigoal.cli.views.report_formats import MarkdownFormat
 from pigoal.sandbox.cancel import Cancel
@@ -191,16 +192,26 @@ def test_a_gain_that_needs_an_ignored_file_is_none(goal):
     assert (goal.workspace / "answers.cache").exists()
 
 
-def test_status_says_when_a_goal_waits_for_another_ones_measure(goal, tmp_path):
+def test_status_and_the_live_view_say_when_a_goal_waits_for_another_ones_measure(goal, tmp_path):
+    live, phases = RunProgress(), []
+
+    def hear(event):
+        live.take(event)
+        if isinstance(event, events.PhaseChanged):
+            phases.append(event.phase)
+
     model = ScriptedModel(Call("bash", command="true"), Call("update_goal", status="complete"))
     settings = {"model": model, "disable_auditor": True, "state_dir": tmp_path / "state"}
     with Runtime.start(goal.workspace, **settings) as runtime:
+        runtime.subscribe(hear)
         with locked(tmp_path / "state/commands.lock", Cancel()):
             future = runtime.submit("Wait.")
             until(lambda: runtime.status().phase == "waiting")
             assert "a measure that varies runs alone" in runtime.status().reason
+            until(lambda: "waiting  it waits for another goal's" in live.__rich__().plain)
         assert future.get(timeout=60).status == "complete"
         assert runtime.status().reason == ""
+    assert phases == ["waiting", "working", "verifying"]
 
 
 @pytest.mark.slow

@@ -10,7 +10,9 @@ from pigoal.actors.events import Notice
 from pigoal.actors.rules.missing_setup import missing_setup
 from pigoal.actors.rules.spec_remarks import reading_remarks
 from pigoal.cli.views.transcript import render
+from pigoal.sandbox.cancel import Cancel
 from pigoal.sandbox.globs import matcher
+from pigoal.storage.disk.locks import locked
 from pigoal.storage.evidence import CheckResult
 
 FILES = ["db/a.sql", "app/[id]/page.js", "app/i/page.js", "n[1].txt", "n1.txt", "x/n1.txt", "a\\b"]
@@ -148,3 +150,12 @@ def test_detach_waits_for_the_baseline(project, server):
     outcome = json.loads(done.stdout.splitlines()[-1])
     assert (done.returncode, outcome["type"], outcome["tokens_used"]) == (4, "outcome", 0)
     assert "--checks-may-be-missing" in outcome["suggested_action"]
+
+
+def test_detach_waits_for_a_baseline_that_is_behind_another_goals_measure(project, server):
+    project.state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with locked(project.state_dir / "commands.lock", Cancel()):
+        run = project.start("run", "Work.", "--check", "no-such-program", "--detach")
+        assert any("it waits for another goal's command" in line for line in run.stdout)
+    assert "--checks-may-be-missing" in run.communicate(timeout=60)[0]
+    assert run.returncode == 4
