@@ -1,5 +1,6 @@
 """grep and find, by way of `git grep --no-index`, which honours .gitignore in any folder."""
 
+import codecs
 import os
 import re
 from collections.abc import Callable
@@ -15,6 +16,7 @@ _MAX_LINE_CHARACTERS = 500
 _MAX_PATHS = 1000
 _PATHS_AT_ONCE = 200
 _LINE = re.compile(r"(?m)^([^\0\n]+)\0(\d+)\0(?:(\d+)\0)?(.*)")  # only a match has a column
+_SKIPPED = frozenset({".git", ".pi"})  # unless the path of a search names them
 _NO_LINE = ("-E", "-e", "a^")
 _NO_REPOSITORY = f"--git-dir={os.devnull}"
 _GIT_GREP = (
@@ -26,10 +28,10 @@ Git = Callable[[tuple[str, ...]], CommandReport]
 
 
 def search(tool: Grep | Find, place: Located, workspace: Path, run: Git) -> ToolResult:
+    if isinstance(tool, Grep) and "\n" in tool.pattern:  # git would take each line for a pattern
+        return ToolResult("A pattern matches within one line. Leave out its breaks.", is_error=True)
     path = Path(os.fsdecode(place.path))
-    outside = path if place.is_folder else path.parent
-    is_inside = path.is_relative_to(workspace) and ".pi" not in path.relative_to(workspace).parts
-    root = workspace if is_inside else outside
+    root = workspace if _is_searched(path, workspace) else path if place.is_folder else path.parent
     below = "" if path == root else str(path.relative_to(root))
     glob = tool.glob if isinstance(tool, Grep) else tool.pattern
     if glob and glob.startswith("/"):
@@ -44,15 +46,18 @@ def search(tool: Grep | Find, place: Located, workspace: Path, run: Git) -> Tool
     def git(*options: str, paths: list[str] = pathspecs) -> CommandReport:
         return run(("git", "-C", str(root), *_GIT_GREP, *options, "--", *paths))
 
-    matching = _NO_LINE if isinstance(tool, Find) else _matching(tool)
+    matching = _NO_LINE
+    if isinstance(tool, Grep):
+        matching = _matching(tool, "-P", _for_windows_files(tool.pattern))
 
     def look(*options: str) -> CommandReport:
         nonlocal matching
         if isinstance(tool, Find):
             return git(*options, "-L", *matching)
         report = git(*options, "-la", *matching)
-        if report.exit_code == 128 and b"USE_LIBPCRE" in report.head:
-            matching = ("-E", *matching[1:])
+        if report.exit_code == 128:  # as it was given, which an error then quotes
+            syntax = "-E" if b"USE_LIBPCRE" in report.head else "-P"
+            matching = _matching(tool, syntax, tool.pattern)
             return git(*options, "-la", *matching)
         return report
 
@@ -75,8 +80,21 @@ def search(tool: Grep | Find, place: Located, workspace: Path, run: Git) -> Tool
     return ToolResult(_listing(paths, most, is_cut, "files") or "No files match.")
 
 
-def _matching(tool: Grep) -> tuple[str, ...]:
-    return ("-F" if tool.literal else "-P", *["-i"] * tool.ignore_case, "-e", tool.pattern)
+def _is_searched(path: Path, workspace: Path) -> bool:
+    """Whether a search of the whole workspace enters the folder that it lies in."""
+    return path.is_relative_to(workspace) and _SKIPPED.isdisjoint(path.relative_to(workspace).parts)
+
+
+def _matching(tool: Grep, syntax: str, regex: str) -> tuple[str, ...]:
+    pattern = ("-F", "-e", tool.pattern) if tool.literal else (syntax, "-e", regex)
+    return (*pattern, *["-i"] * tool.ignore_case)
+
+
+def _for_windows_files(regex: str) -> str:
+    """To git, a byte order mark is the start of a line, and the CR of a CRLF is its end."""
+    if regex.startswith("^"):
+        regex = f"^(?:{os.fsdecode(codecs.BOM_UTF8)})?+{regex[1:]}"
+    return f"(*ANYCRLF){regex}" if "$" in regex else regex
 
 
 def _failure(report: CommandReport) -> ToolResult | None:
@@ -108,7 +126,7 @@ def _grep(tool: Grep, names: list[str], prefix: str, is_cut: bool, git: Git) -> 
             if matches > most:
                 break
             mark = ":" if is_match else "-"
-            lines.append(f"{prefix}{path}{mark}{number}{mark} {_shortened(text.rstrip(chr(13)))}")
+            lines.append(f"{prefix}{path}{mark}{number}{mark} {_shortened(text)}")
         if matches > most or report.state != "exited":
             is_cut = True
             break
@@ -128,11 +146,17 @@ def _pathspecs(below: str, glob: str | None) -> list[str]:
         for text in globs
         if not text.startswith("!")
     ]
-    unwanted = [f":(exclude,glob){folder}**/{text[1:]}" for text in globs if text.startswith("!")]
+    unwanted = [
+        f":(exclude,glob){folder}**/{text[1:]}{inside}"
+        for text in globs
+        if text.startswith("!")
+        for inside in ("", "/**")
+    ]
     return [*(wanted or _pathspecs(below, None)), *unwanted, *skipped]
 
 
 def _shortened(line: str) -> str:
+    line = line.rstrip("\r")
     return line if len(line) <= _MAX_LINE_CHARACTERS else f"{line[:_MAX_LINE_CHARACTERS]} [cut]"
 
 

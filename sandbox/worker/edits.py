@@ -41,8 +41,11 @@ def edited(original: bytes, edits: Sequence[Replacement]) -> bytes:
         if second.start < first.end:
             raise EditError(f"Edits {first.number} and {second.number} overlap. Merge them.")
     parts, position = [bom], 0
+    line_stop, line_end = -1, b"\n"
     for match in matches:
-        parts += [body[position : match.start], _with_line_ends(body, match)]
+        if line_stop < match.end:  # once for each line, as a minified file is only one
+            line_stop, line_end = _end_of_line(body, match.end)
+        parts += [body[position : match.start], _with_line_ends(body, match, line_end)]
         position = match.end
     result = b"".join([*parts, body[position:]])
     if not all(match.new.isascii() for match in matches) and not _is_utf8(result):
@@ -117,14 +120,18 @@ def _hint(body: bytes, old: bytes) -> str:
     return "Read the file again and copy the text exactly. Every edit is matched to the original."
 
 
-def _with_line_ends(body: bytes, match: _Match) -> bytes:
+def _end_of_line(body: bytes, position: int) -> tuple[int, bytes]:
+    """Where that line stops, and with which end. A last line without one has its neighbour's."""
+    stop = body.find(b"\n", position)
+    newline = body.rfind(b"\n") if stop < 0 else stop
+    is_crlf = body.endswith(b"\r\n", 0, newline + 1)
+    return len(body) if stop < 0 else stop, b"\r\n" if is_crlf else b"\n"
+
+
+def _with_line_ends(body: bytes, match: _Match, last_end: bytes) -> bytes:
     """The new text. A line that stays keeps its end, and a new line takes its neighbour's."""
     old = body[match.start : match.end]
-    ends: list[bytes] = re.findall(_LINE_END, old)
-    newline = body.find(b"\n", match.end)
-    if newline < 0:
-        newline = body.rfind(b"\n")
-    ends.append(b"\r\n" if newline > 0 and body[newline - 1 : newline] == b"\r" else b"\n")
+    ends: list[bytes] = [*re.findall(_LINE_END, old), last_end]
     if len(set(ends)) == 1:
         return match.new.replace(b"\n", ends[0])
     lines = match.new.split(b"\n")

@@ -22,6 +22,7 @@ def edit(original, *pairs):
         (b"a\r\nb\r\n", [("\nb", "")], b"a\r\n"),
         (b"a\r\nb\nc\r\nd\n", [("a\nb\nc\nd", "b\nC\nd")], b"b\nC\r\nd\n"),
         (b"a\nb\r\nc\n", [("b", "b\nb2")], b"a\nb\r\nb2\r\nc\n"),
+        (b"a,b,\r\nc,d\n,", [(",", ";\n", True)], b"a;\r\nb;\r\n\r\nc;\nd\n;\n"),
         (b"\xef\xbb\xbfa\n", [("a", "b")], b"\xef\xbb\xbfb\n"),
         (b"\xef\xbb\xbfa\n", [("\ufeffa", "b")], b"\xef\xbb\xbfb\n"),
         (b"caf\xe9 = 1 \n", [("1", "2")], b"caf\xe9 = 2 \n"),

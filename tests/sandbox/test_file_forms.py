@@ -1,6 +1,7 @@
 """What the tools do with encodings, line ends, links and git's attributes."""
 
 import codecs
+import re
 
 import pytest
 
@@ -94,3 +95,25 @@ def test_read_hands_on_an_images_bytes_up_to_a_limit(box, workspace):
     assert use(Read("shot")).image_files == (data,)
     assert "over 15 MiB" in use(Read("huge")).text
     assert use(Read("notes.gif")).text == "GIF89a is a format"
+
+
+def test_greps_anchors_look_past_crlf_and_a_byte_order_mark(box, workspace):
+    (workspace / "f").write_bytes(codecs.BOM_UTF8 + b"using A;\r\n\r\nusing B; // $\r\n")
+    sandbox = box()
+
+    def lines(pattern, **options):
+        return re.findall(r"(?m)^f:(\d)", sandbox.use(Grep(pattern, **options)).text)
+
+    assert lines(";$") == ["1"]
+    assert lines("^$") == ["2"]
+    assert lines("^using") == ["1", "3"]
+    assert lines("^[^u].*;") == []
+    assert lines("// $", literal=True) == ["3"]
+    assert "'^($'" in sandbox.use(Grep("^($")).text
+
+
+@pytest.mark.parametrize("literal", [False, True])
+def test_grep_refuses_a_line_break_which_git_reads_as_or(box, workspace, literal):
+    (workspace / "f").write_text("one\ntwo\n")
+    result = box().use(Grep("three\n", literal=literal))
+    assert (result.is_error, "one line" in result.text) == (True, True)

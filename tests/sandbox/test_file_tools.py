@@ -118,10 +118,18 @@ def test_search_skips_what_git_would(box, workspace, files, git, repository):
     assert found(Find(f"{workspace}/src/*.ts")) == ["src/b.ts"]
     assert found(Find("*", "src")) == ["src/b.ts", "src/c.js"]
     assert found(Grep("needle|pin", "src", "!*.js")) == ["src/b.ts"]
+    assert found(Grep("needle", glob="!{src,nested}")) == [".hidden.py", "a.py"]
     assert found(Grep("needle", "out")) == ["out/d.js"]
     assert found(Grep("needle", "src/x.log")) == ["src/x.log"]
     assert found(Find("*.log", "src")) == ["No files match."]
     assert found(Grep("pin")) == ["No matches."]
+
+
+def test_search_enters_gits_own_folder_when_it_is_named(box, workspace, git):
+    git(workspace, "init")
+    use = box().use
+    assert use(Grep("bare", ".git/config")).text.startswith(f"{workspace}/.git/config:")
+    assert use(Find("HEAD", ".git")).text == f"{workspace}/.git/HEAD"
 
 
 def test_search_is_bounded_and_reaches_outside(box, workspace, home, files):
