@@ -15,7 +15,7 @@ _TOOL_FOLDERS = frozenset({
     ".tox", ".nox", ".eggs", ".pixi", ".cache", ".npm", ".pnpm-store", ".next", ".nuxt", ".turbo",
     ".parcel-cache", ".direnv", ".gradle", ".terraform",
 })  # fmt: skip
-_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
+VIRTUALENV_MARKS = ("pyvenv.cfg", "conda-meta")
 
 
 def _nothing(_path: str) -> bool:
@@ -109,7 +109,7 @@ class Search:
             return []
         cargo = folder.split("/")[-2] == "target" and "CACHEDIR.TAG" in names
         cargo = cargo and os.path.exists(f"{self._root}{folder}../Cargo.toml")
-        if cargo or any(mark in names for mark in _ENVIRONMENT_MARKS):
+        if cargo or any(mark in names for mark in VIRTUALENV_MARKS):
             self._found.tool_folders.append(folder.rstrip("/"))
             # A mark is easily planted, so it does not hide the code beside it.
             code = (folder + name for name in names if name.endswith((".py", ".pyc")))

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ....sandbox.cancel import Cancel
+from ....storage.checkpoints.scope import VIRTUALENV_MARKS
 from ....storage.git.command import printable
 from ....storage.text import listed
 
@@ -25,7 +26,7 @@ def environments(workspace: Path, tool_folders: Iterable[str]) -> list[str]:
 
 
 def is_virtualenv(folder: Path) -> bool:
-    return any(os.path.exists(folder / mark) for mark in ("pyvenv.cfg", "conda-meta"))
+    return any(os.path.exists(folder / mark) for mark in VIRTUALENV_MARKS)
 
 
 def packages(environment: Path) -> dict[str, Path]:

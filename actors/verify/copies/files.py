@@ -12,6 +12,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from ....sandbox.cancel import Cancel
+from ....storage.checkpoints.scope import VIRTUALENV_MARKS
 from ....storage.git.git_folder_copy import copy_git_folder
 from ....storage.git.repository import Repository
 
@@ -20,7 +21,6 @@ MOST_FILES = 200_000
 # Where installers write a project's path: launchers, and the links of editable installs.
 _LAUNCHER = re.compile(r"(^|/)node_modules/\.bin/[^/]+$")
 EDITABLE_LINK = re.compile(r"-packages/([^/]+\.(pth|egg-link)|_[^/]*\.py|[^/]+/direct_url\.json)$")
-_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 _LARGEST_SCRIPT = 2**20
 
 
@@ -129,6 +129,6 @@ def _copy_file(workspace: Path, path: str, root: Path, target: Path) -> None:
 def _may_name_the_workspace(file: Path, path: str) -> bool:
     is_launcher = _LAUNCHER.search(path) or (
         file.parent.name == "bin"
-        and any(os.path.exists(file.parents[1] / mark) for mark in _ENVIRONMENT_MARKS)
+        and any(os.path.exists(file.parents[1] / mark) for mark in VIRTUALENV_MARKS)
     )
     return bool(is_launcher or EDITABLE_LINK.search(path)) and file.stat().st_size < _LARGEST_SCRIPT

@@ -9,9 +9,18 @@ from collections.abc import Iterator, Sequence
 from .generated import is_always_output
 from .manifests import Key
 from .reach import FileReader, reach, sounds_like_checking
-from .table import LINTERS, RUNNER_MODULES, SHIMS, TABLE, Language, Row, Use, pattern
+from .table import (
+    LINTERS,
+    PYTEST_SETTINGS,
+    RUNNER_MODULES,
+    SHIMS,
+    TABLE,
+    Language,
+    Row,
+    Use,
+    pattern,
+)
 
-_PYTEST_SETTINGS = ("pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg")
 _JS_SETTINGS = (
     "package.json",
     *(f"{tool}.config.{end}" for tool in ("jest", "vitest") for end in ("js", "mjs", "ts", "json")),
@@ -33,10 +42,10 @@ class Layout:
         self._extensions = found.extensions | {
             p for p in _hooks_in_settings(read) if read(p) is not None
         }
-        folders = filter(sounds_like_checking, _values(read, _PYTEST_SETTINGS, "testpaths"))
+        folders = filter(sounds_like_checking, _values(read, PYTEST_SETTINGS, "testpaths"))
         named = [*found.tests, *map(posixpath.normpath, folders)]
         self._test_folders = tuple(f"{path}/" for path in named)
-        globs = [*_values(read, _PYTEST_SETTINGS, "python_files"), *found.tests]
+        globs = [*_values(read, PYTEST_SETTINGS, "python_files"), *found.tests]
         plain = (each for each in globs if re.fullmatch(r"[\w*./-]+\.\w+", each))
         self._named_test = pattern(" ".join(filter(sounds_like_checking, plain)) or "\0").search
         self.script_folders = {posixpath.dirname(p) for p in found.wrappers if p.endswith(".py")}
@@ -104,7 +113,7 @@ def _values(read: FileReader, files: Sequence[str], key: str) -> Iterator[str]:
 
 
 def _hooks_in_settings(read: FileReader) -> Iterator[str]:
-    options = list(_values(read, _PYTEST_SETTINGS, "addopts"))
+    options = list(_values(read, PYTEST_SETTINGS, "addopts"))
     plugins = [name for flag, name in itertools.pairwise(options) if flag == "-p"]
     plugins += _values(read, ("conftest.py",), "pytest_plugins")
     yield from (name.replace(".", "/") + ".py" for name in plugins)

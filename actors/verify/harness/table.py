@@ -11,6 +11,7 @@ Language = Literal[
     "python", "javascript", "go", "rust", "jvm", "c", "ruby", "php", "dotnet", "elixir", "swift",
     "dart", "make", "any",
 ]  # fmt: skip
+PYTEST_SETTINGS = ("pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg")
 
 
 class Use(Enum):

@@ -12,11 +12,11 @@ from ....sandbox.protocol import MAX_TEXT_BYTES
 from ....sandbox.requests import CommandResult
 from ....sandbox.sandbox import Sandbox
 from ..harness.reach import FileReader, package_scripts, reach
+from ..harness.table import PYTEST_SETTINGS
 from .junit import read_reports
 from .log import CheckLog, RunnerLog
 from .summaries import read_output, tests_in_ctest_log
 
-_PYTEST_SETTINGS = ("pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg")
 _PYTEST = frozenset({"pytest", "py.test"})
 _JVM_BUILD = re.compile(r"(?<![\w.])(?:mvnw?|gradlew?|sbt)(?![\w./-])")
 _FIND_JVM_REPORTS = (
@@ -60,7 +60,7 @@ def run_and_record(
     with_wrappers = "\n".join([line, *(_text(read, path) for path in own_wrappers)])
     name = f"tests-{secrets.token_hex(8)}.xml"
     options = os.environ.get("PYTEST_ADDOPTS", "")
-    settings = (_text(read, path) for path in (*_PYTEST_SETTINGS, *found.makefiles))
+    settings = (_text(read, path) for path in (*PYTEST_SETTINGS, *found.makefiles))
     if not any(map(_OWN_REPORT.search, (with_wrappers, options, *settings))):
         env = env | {"PYTEST_ADDOPTS": f"{options} --junitxml=$TMPDIR/{name}".strip()}
     makes_go_verbose = "go test" in found.programs and not _FILTERS_OUTPUT.search(line)

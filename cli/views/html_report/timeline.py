@@ -42,7 +42,6 @@ class VerdictMark(NamedTuple):
 
 class TimelineNote(NamedTuple):
     time: str
-    kind: str
     text: str
 
 
@@ -147,7 +146,7 @@ def _notes(periods: Sequence[Period], axis: _TimeAxis) -> list[TimelineNote]:
     ]
     longest = sorted(notable, key=_seconds)[-_MOST_NOTES:]
     return [
-        TimelineNote(axis.label(period.start), period.kind, _described(period))
+        TimelineNote(axis.label(period.start), _described(period))
         for period in sorted(longest, key=lambda period: period.start)
     ]
 
