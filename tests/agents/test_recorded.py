@@ -44,7 +44,9 @@ def reports(program, folder, conversation):
 
 
 @pytest.mark.quick("claude", "codex")
-def test_it_reports_what_was_recorded(tmp_path, program, server, driver):
+def test_it_reports_what_was_recorded(tmp_path, program, server, driver, monkeypatch):
+    for name, value in {"RUST_BACKTRACE": "1", "RUST_LOG": "trace"}.items():
+        monkeypatch.setenv(name, value)
     kind = installed.KINDS[program.name]
     found = installed.check(kind, program.path, os.environ, lambda _: False)
     calls = RawCall("ls", '{"path": "é"}', "call_1"), RawCall("own:made_up", "{}", "call_2")

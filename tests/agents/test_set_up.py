@@ -64,10 +64,12 @@ def test_a_program_in_the_workspace_is_never_found(tmp_path):
 def test_a_stray_key_is_not_billed_and_a_refused_login_pauses(program, server, driver, monkeypatch):
     for name in ("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "CODEX_API_KEY"):
         monkeypatch.setenv(name, "stray-key")
-    server.script("worker", Call("ls"), *[Status(401, "The login has expired")] * 9)
+    monkeypatch.setenv("GATEWAY_TOKEN", "quoted-secret")
+    server.script("worker", Call("ls"), *[Status(401, "The login quoted-secret has expired")] * 9)
     outcome = driver.run(SPEC)
     assert outcome.status == "paused"
     assert "sign in again with `" in outcome.suggested_action
+    assert "quoted-secret" not in outcome.reason
     assert {asked.headers["authorization"] for asked in server.requests("worker")} == {
         "Bearer dummy-login"
     }

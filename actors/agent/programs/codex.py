@@ -37,6 +37,8 @@ OLDEST: tuple[int, ...] = (0, 172, 0)
 SIGN_IN: str = "codex login"
 LOGIN_STATUS: tuple[str, ...] = ("login", "status")
 
+_STRAY_KEYS = ("CODEX_API_KEY", "OPENAI_API_KEY")  # it would bill one before the plan
+_BACKTRACES = ("RUST_BACKTRACE", "RUST_LIB_BACKTRACE")  # one would push its error out of sight
 _FEATURES_OFF = (
     "shell_tool unified_exec shell_snapshot view_image browser_use computer_use image_generation "
     "apps plugins hooks goals memories multi_agent sleep_tool tool_suggest skill_search "
@@ -79,8 +81,7 @@ def home(environ: Mapping[str, str]) -> Path:
 
 
 def environment(environ: Mapping[str, str]) -> dict[str, str]:
-    """It would bill a key before the plan."""
-    return {k: v for k, v in environ.items() if k not in ("CODEX_API_KEY", "OPENAI_API_KEY")}
+    return {k: v for k, v in environ.items() if k not in (*_STRAY_KEYS, *_BACKTRACES)}
 
 
 def is_on_plan(status: str, environ: Mapping[str, str]) -> bool:

@@ -1,22 +1,24 @@
 """What an agent program's errors mean, in the terms of a provider's faults."""
 
+import os
 import re
 from collections.abc import Iterable
 
 from ...models import ModelError
-from .interface import UNDATED_LIMIT
+from ..clients import faults
 
-_LONGEST_TEXT = 300
+_UNDATED_LIMIT = 900.0  # seconds between tries, if a usage limit names no end
 _LEAST_WAIT = 5.0  # the maker's clock may be behind ours
 _NO_CONNECTION = re.compile(r"(?i)unable to connect|connection (refused|failed)|error sending")
 
 
 def one_line(text: str) -> str:
-    return " ".join(text.split())[:_LONGEST_TEXT]
+    """It goes into the goal's file, and a gateway's error may quote the key."""
+    return faults.one_line(text, os.environ)
 
 
 def usage_limit(text: str, resets_at: float | None, now: float) -> ModelError:
-    seconds = UNDATED_LIMIT if resets_at is None else max(_LEAST_WAIT, resets_at - now)
+    seconds = _UNDATED_LIMIT if resets_at is None else max(_LEAST_WAIT, resets_at - now)
     return ModelError("rate_limit", one_line(text), retry_after=seconds, used_up=True)
 
 

@@ -14,7 +14,6 @@ SERVER_NAME = "pigoal"
 TOOL_PREFIX = f"mcp__{SERVER_NAME}"
 TOKEN_VARIABLE = "PIGOAL_TOOLS_TOKEN"
 LONGEST_CALL = 20 * 24 * 3600  # seconds. pigoal ends its own calls, and a wait may take days
-UNDATED_LIMIT = 900.0  # seconds between tries, if a usage limit names no end
 
 
 class Launch(Struct, frozen=True):

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from ....sandbox.cancel import Cancel
 from ....storage.conversation import AssistantMessage, Message, ToolMessage
+from ....storage.records import Json
 from ...models import ModelError, OnChunk, Reply, Request, Usage
 from ...rules import budget
 from ...rules.markdown import paragraphs
@@ -53,6 +54,15 @@ class _Conversation:
     heard: Message | None = None  # the last of pigoal's messages that it holds, bar its own replies
     cost_usd: float = 0.0  # charged for it so far
     running: RunningProgram | None = None
+
+    def count_heard(self, messages: Sequence[Message]) -> int:
+        """How many of the messages the program holds."""
+        for count in range(len(messages), 0, -1) if self.id else ():
+            message = messages[count - 1]
+            kept = _kept_in(message)
+            if message is self.heard or (kept and kept["conversation"] == self.id):
+                return count
+        return 0
 
     def stop(self) -> None:
         running, self.running = self.running, None
@@ -105,22 +115,13 @@ class AgentProgram:
         """That of its latest reply. A session that was forked has another key, and begins anew."""
         ours = [_ECHO_VERSION, self.installed.kind.NAME, request.cache_key]
         for message in reversed(request.messages):
-            kept = message.echo.get(_ECHO) if isinstance(message, AssistantMessage) else None
+            kept = _kept_in(message)
             if kept and [kept["version"], kept["name"], kept["key"]] == ours:
                 return _Conversation(kept["conversation"], message, kept["cost_usd"])
         return _Conversation()
 
-    def _heard(self, conversation: _Conversation, messages: Sequence[Message]) -> int:
-        """How many of the messages the program holds."""
-        for count in range(len(messages), 0, -1) if conversation.id else ():
-            message = messages[count - 1]
-            kept = message.echo.get(_ECHO) if isinstance(message, AssistantMessage) else None
-            if message is conversation.heard or (kept and kept["conversation"] == conversation.id):
-                return count
-        return 0
-
     def _go_on(self, conversation: _Conversation, request: Request) -> RunningProgram:
-        heard = self._heard(conversation, request.messages)
+        heard = conversation.count_heard(request.messages)
         news = request.messages[heard:]
         results = [message for message in news if isinstance(message, ToolMessage)]
         running = conversation.running
@@ -201,3 +202,8 @@ class AgentProgram:
             so_far.cache_write + usage.cache_write,
             (so_far.cost_usd or 0) + cost,
         )
+
+
+def _kept_in(message: Message) -> Json | None:
+    """What `_step` noted of the conversation, if this is a program's reply."""
+    return message.echo.get(_ECHO) if isinstance(message, AssistantMessage) else None

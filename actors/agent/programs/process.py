@@ -12,7 +12,8 @@ from typing import IO
 
 from ....sandbox.cleanup import SYSTEM_PATH, descendants, kill_all
 
-# It leads the program's process group. Its stdin closes when pigoal dies.
+# It leads the program's process group, and so cannot have a session of its own, as one from
+# `start_end_watcher` has. Its stdin closes when pigoal dies.
 _WATCHER = "trap '' HUP TERM; read -r _; kill -TERM 0; sleep 1; kill -KILL 0"
 _SECONDS_TO_SAVE = 0.6  # between SIGTERM and SIGKILL, so that a pause takes under a second
 _STDERR_LINES = 5

@@ -42,8 +42,7 @@ class RunningProgram:
         self._lock = threading.Lock()
         self._results: dict[str, Future[ToolMessage]] = {}  # of one step, by the call's id
         self._asked: set[str] = set()
-        self._is_over = self._has_exited = self._has_reported = False
-        self._has_opened = False
+        self._has_reported = self._has_opened = self._is_over = self._has_exited = False
         _make_empty(folder, kind.TITLE)
         with ExitStack() as stack:
             environ = dict(program.environ)

@@ -152,7 +152,8 @@ def codex():
         return [item for item in items if "call_id" in item], usage["input_tokens"]
 
     if resumed and not file.exists():
-        sys.exit(f"Error: thread/resume failed: no rollout found for thread id {thread}")
+        frames = "\n   0: <unknown>" * 12 * ("RUST_BACKTRACE" in os.environ)
+        sys.exit(f"Error: thread/resume failed: no rollout found for thread id {thread}{frames}")
     say(type="thread.started", thread_id=thread)
     can_patch = option("--config=features.code_mode.excluded_tool_namespaces=") == "[]"
     javascript = {"name": "exec", "description": "### `apply_patch`" * can_patch}
