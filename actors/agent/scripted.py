@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from ...sandbox.cancel import Cancel
 from ...storage.conversation import AssistantMessage, ToolCall
 from ..models import ModelError, ModelInfo, OnChunk, Price, Reply, Request, Usage
-from .program_code import call_in_thread
+from .extension_calls import call_in_thread
 
 CHARACTERS_PER_TOKEN = 4
 

@@ -14,8 +14,8 @@ from ...storage.settings.hosts import ALL_HOSTS
 from ...storage.settings.layers import Layers, Remembered, user_config_path
 from ..agent.absent_model import AbsentModel
 from ..agent.clients.connect import Clients, Endpoint, default_model
+from ..agent.extension_calls import ExtensionModel
 from ..agent.image_filter import ImageFilter
-from ..agent.program_code import ProgramModel
 from ..messages.extensions import Extensions
 from ..messages.run_config import ModelBinding, RunConfig
 from ..models import Model
@@ -200,4 +200,4 @@ class ConfigBuilder:
 
 
 def _supplied(own: Model) -> ModelBinding:
-    return ModelBinding(ImageFilter(ProgramModel(own)), own.info.name, own.info.name)
+    return ModelBinding(ImageFilter(ExtensionModel(own)), own.info.name, own.info.name)

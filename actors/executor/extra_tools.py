@@ -14,7 +14,7 @@ from ...sandbox.requests import ToolResult
 from ...storage.records import Json
 from ...storage.text import fenced, valid_unicode
 from ..agent import prompts
-from ..agent.program_code import ProgramError, call_function
+from ..agent.extension_calls import ExtensionError, call_function
 from ..agent.tools import ToolDefinition
 from ..events import Notice
 from ..models import ToolSchema
@@ -136,7 +136,7 @@ def _function_result(
         answer = call_function(function, context.cancel, timeout=timeout, await_timeout=timeout)
     except TimeoutError:
         return ToolResult(f"Timed out after {timeout:g} s, and may still be running.", True)
-    except ProgramError as error:
+    except ExtensionError as error:
         return ToolResult(str(error), is_error=True)
     if isinstance(answer, str):
         return ToolResult(answer)

@@ -12,7 +12,7 @@ from ...storage.spec.markdown import parse_spec
 from ...storage.state.goal_record import Claim
 from ...storage.state.sessions import Proposal
 from ...storage.text import valid_unicode
-from ..agent.program_code import ProgramError, call_function
+from ..agent.extension_calls import ExtensionError, call_function
 from ..agent.tools import Arguments, NonBlank
 from ..events import Notice
 from ..messages.requests import (
@@ -165,7 +165,7 @@ def ask_user(turn: TurnState, call: Question) -> ToolResult:
                 timeout=None,
                 await_timeout=timeout,
             )
-        except (ProgramError, TimeoutError) as error:
+        except (ExtensionError, TimeoutError) as error:
             cause = str(error) or f"it timed out after {timeout:g} s"
             context.emit(Notice(f"The program failed to answer a question: {cause}", True))
         else:

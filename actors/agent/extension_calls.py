@@ -1,4 +1,4 @@
-"""Calling what a program brings: models, tools and answers. None of it can be made to stop."""
+"""Calling the `Extensions` that a program brings. None of them can be made to stop."""
 
 import inspect
 import threading
@@ -13,11 +13,11 @@ T = TypeVar("T")
 _SECONDS_TO_STOP = 0.1  # enough for a model that heeds `cancel` to end its thread
 
 
-class ProgramError(Exception):
+class ExtensionError(Exception):
     """What a program's function raised, as text."""
 
 
-class ProgramModel:
+class ExtensionModel:
     """A program's own model, which is left behind if it goes on after `cancel` is set."""
 
     def __init__(self, model: Model) -> None:
@@ -64,7 +64,7 @@ def call_in_thread(
             future.set_exception(error)
         woken.set()
 
-    thread = threading.Thread(target=run, name="pigoal-program", daemon=True)
+    thread = threading.Thread(target=run, name="pigoal-extension", daemon=True)
     thread.start()
     with cancel.waking(woken.set):
         woken.wait(timeout)
@@ -78,7 +78,7 @@ def call_in_thread(
 def call_function(
     function: Callable[[], object], cancel: Cancel, *, timeout: float | None, await_timeout: float
 ) -> object:
-    """What it returns, awaited if need be. Raises `ProgramError` or `TimeoutError`."""
+    """What it returns, awaited if need be. Raises `ExtensionError` or `TimeoutError`."""
     value = _result(call_in_thread(function, cancel, timeout))
     if not inspect.isawaitable(value):
         return value
@@ -91,7 +91,7 @@ def call_function(
 
 def _result(finished: Future[T]) -> T:
     if (error := finished.exception()) is not None:
-        raise ProgramError(f"{type(error).__name__}: {error}") from error
+        raise ExtensionError(f"{type(error).__name__}: {error}") from error
     return finished.result()
 
 

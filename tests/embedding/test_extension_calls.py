@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from pigoal.actors import Call, GoalSpec, ModelError, Runtime, Say, ScriptedModel, Tool, events
-from pigoal.actors.agent.program_code import ProgramModel
+from pigoal.actors.agent.extension_calls import ExtensionModel
 from pigoal.actors.models import (
     AssistantMessage,
     Cancel,
@@ -74,7 +74,7 @@ def test_what_a_model_raises_crosses_its_thread_unchanged(error):
             raise error
 
     with pytest.raises(type(error)) as raised:
-        ProgramModel(Raises()).complete(Request("", ()), print, Cancel())
+        ExtensionModel(Raises()).complete(Request("", ()), print, Cancel())
     assert raised.value is error
 
 
