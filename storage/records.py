@@ -11,6 +11,7 @@ from .errors import UsageError
 from .measures import Measure
 
 FILE_DELETED = "the goal file was deleted"  # a reason for a goal's status
+MARKED_COMPLETE = "the goal file was marked complete without a verdict"  # another
 PROJECT_FOLDER = ".pi"  # in a workspace, for the goals and the project's settings
 MEASURE_PARTS = ("minimise", "maximise", "target")
 

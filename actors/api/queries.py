@@ -18,7 +18,7 @@ from ...storage.goals.locks import is_running
 from ...storage.goals.spares import SpareGoals
 from ...storage.measures import summary_of
 from ...storage.progress import Action, Timeline
-from ...storage.records import FILE_DELETED, Active, Closed, Goal, Stopped
+from ...storage.records import FILE_DELETED, MARKED_COMPLETE, Active, Closed, Goal, Stopped
 from ...storage.state.goal_record import GoalRecord
 from ...storage.text import listed
 from ..events import CheckStarted, Event, ToolStarted
@@ -172,7 +172,7 @@ class Queries:
         stopped = state if isinstance(state, Stopped) else None
         reason = stopped.reason if stopped else backoff.reason if backoff else ""
         if state == Closed("complete") and record and not record.completed:
-            reason = "the goal file was marked complete without a verdict"
+            reason = MARKED_COMPLETE
         phase = state.phase if running and isinstance(state, Active) else None
         if phase and folder.waits_to_run_a_command:
             phase, reason = "waiting", BEHIND_A_MEASURE

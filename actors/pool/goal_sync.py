@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ...storage.errors import UsageError
 from ...storage.goals import ledger
 from ...storage.goals.files import DamagedGoalError
-from ...storage.records import Active, Closed, Goal, Stopped
+from ...storage.records import MARKED_COMPLETE, Active, Closed, Goal, Stopped
 from ...storage.state.orders import Clear, NewSpec, Order, Pause, Steer
 from ...storage.state.sessions import Proposal
 from ..rules import run_events as on
@@ -26,7 +26,7 @@ _UNCONFIRMED = Stopped(
     "the goal file changed during the run, and this sandbox cannot tell who changed it",
     "`pigoal resume` shows the change, for you to confirm",
 )
-_NO_VERDICT = replace(_UNCONFIRMED, reason="the goal file was marked complete without a verdict")
+_NO_VERDICT = replace(_UNCONFIRMED, reason=MARKED_COMPLETE)
 
 
 def event_for(order: Order, inbox_name: str | None = None) -> RunEvent:

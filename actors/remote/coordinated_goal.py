@@ -183,6 +183,9 @@ class CoordinatedGoal:
             self._writer.move(self.id, Closed("complete"), "runtime")
             return True
 
+    def reopen(self, to: Stopped) -> None:
+        self._writer.reopen(self.id, to)
+
     def put_away(self, spend: Spend) -> None:
         self.folder.write_record(replace(self.record, runner_pid=None))
         total = spend.total

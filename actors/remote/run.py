@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from ...sandbox.cancel import Cancel
 from ...storage.errors import UsageError
 from ...storage.goals.files import GoalGoneError
-from ...storage.records import Active, Goal, Stopped, Terms
+from ...storage.records import MARKED_COMPLETE, Active, Goal, Stopped, Terms
 from ...storage.settings.definitions import Settings
 from ...storage.state.orders import Steer
 from ..events import Event, Notice, Outcome, PhaseChanged, QuestionAsked
@@ -41,6 +41,7 @@ from .transfer import pack_untracked
 _LOG = logging.getLogger("pigoal")
 _POLL = 0.5
 _LOSSES_IN_A_ROW = 3
+_AGAIN = "run its batch again"
 _WORTH_A_NOTICE = 60.0  # seconds that a goal waits for a worker
 
 
@@ -130,7 +131,7 @@ class RemoteRun:
                 self._emit(Notice(text, warning=True))
                 return None
             reason = f"{_LOSSES_IN_A_ROW} workers in a row were lost, the last because {loss}"
-            self._goal.stop(Stopped("paused", "runtime", reason, "run its batch again"))
+            self._goal.stop(Stopped("paused", "runtime", reason, _AGAIN))
             return self._ending_in_file()
 
     def _wait_out_the_lease(self) -> None:
@@ -245,7 +246,8 @@ class RemoteRun:
         if isinstance(state, Active):
             return None
         if state.status == "complete":
-            return Ending("paused", "the goal file was marked complete without a verdict")
+            state = Stopped("paused", "runtime", MARKED_COMPLETE, _AGAIN)
+            self._goal.reopen(state)
         return ending_of(state)
 
     def _outcome_for(self, ending: Ending) -> Outcome:

@@ -29,7 +29,7 @@ class IllegalMoveError(UsageError):
 
 
 def reopened(goal: Goal, to: Stopped, now: datetime) -> Goal:
-    """The one way out of `complete`: a merge queue has sent the work back."""
+    """The one way out of `complete`: a merge queue has sent it back, or it had no verdict."""
     if goal.state.status != "complete":
         raise IllegalMoveError(f"goal {goal.id} is {goal.state.status}, so it cannot be sent back")
     return replace(goal, state=to, auto_continue=False, updated_at=now)

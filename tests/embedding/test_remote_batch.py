@@ -6,10 +6,13 @@ import threading
 from contextlib import suppress
 
 import pytest
+from msgspec.structs import replace
 
 from pigoal.actors import GoalSpec, Runtime, ScriptedModel, UsageError, events
 from pigoal.actors.api import remote_runner
 from pigoal.actors.remote.cluster import LeaseTerms
+from pigoal.storage.goals.files import GoalFiles
+from pigoal.storage.records import Closed
 from support.cli import claim, until
 from support.local_cluster import LocalCluster
 from support.model_server import Call, Held
@@ -150,6 +153,22 @@ def test_a_conflict_goes_back_to_a_worker_on_the_new_base(repo, server, cluster,
         outcomes = runtime.batch(specs, into="night", ray="here").get(timeout=150)
     assert [each.status for each in outcomes.values()] == ["complete", "complete"]
     assert sorted(git(repo, "show", "night:app/list.txt").split()) == ["first", "x", "y"]
+
+
+@pytest.mark.slow
+def test_a_goal_marked_complete_by_hand_pauses_and_can_go_on(repo, server, cluster, start):
+    server.script(MODEL, bash("touch done"), Held(), claim())
+    specs = {"a": GoalSpec("Finish", checks=["test -f done"])}
+    with start() as runtime:
+        batch = runtime.batch(specs, ray="here")
+        until(lambda: len(server.requests()) == 2)
+        files = GoalFiles(repo / "app", repo / "app/.pi/goals")
+        with files.lock(goal_id := runtime.status().id):
+            files.save(replace(files.read(goal_id), state=Closed("complete")))
+        assert "without a verdict" in batch.get(timeout=60)["a"].reason
+        assert runtime.status(goal_id).status == "paused"
+        outcome = runtime.batch(specs, ray="here").get(timeout=120)["a"]
+    assert (outcome.status, outcome.goal_id) == ("complete", goal_id)
 
 
 def test_workers_stop_at_the_total_budget(server, cluster, start):
