@@ -82,8 +82,10 @@ class RemoteRunner:
     def check(self, goal: NewGoal | StoppedGoal) -> None:
         if isinstance(goal, NewGoal):
             self._terms_of(goal)
-            return self._check_nodes(self._for_worker(None))
-        return self._check_nodes(self._for_worker(self._prepare_again(goal.goal_id)))
+            remembered = None
+        else:
+            remembered = self._prepare_again(goal.goal_id)
+        self._check_nodes(self._for_worker(remembered))
 
     def start(self, goal: NewGoal, base: str) -> RunningGoal:
         writer, terms = self._new_writer(), self._terms_of(goal)

@@ -15,7 +15,6 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec import Struct
 from msgspec.structs import replace
 
 from ...sandbox.temporary_folder import temporary_folder
@@ -136,14 +135,9 @@ def _both_clocks() -> tuple[float, float]:
     return time.time(), time.monotonic()
 
 
-class _WorkerSetUp(Struct, frozen=True):
-    services: Services
-    config: RunConfig
-
-
 def _set_up(
     settings: WorkerSettings, workspace: Path, folder: Path, held: ExitStack
-) -> _WorkerSetUp:
+) -> tuple[Services, RunConfig]:
     if (installed := version("pigoal")) != settings.version:
         raise UsageError(f"it needs pigoal {settings.version}, but has pigoal {installed}")
     own = {"state_dir": folder / "state", "goals_dir": workspace / ".pi/goals"}
@@ -154,7 +148,7 @@ def _set_up(
     config = held.enter_context(closing(preflight)).config()
     limit = settings.total_cost_budget
     total = None if limit is None else SharedBudget("coordinator", limit, {})
-    return _WorkerSetUp(services, within_total(config, total))
+    return services, within_total(config, total)
 
 
 class _GoalOnWorker:
@@ -165,8 +159,7 @@ class _GoalOnWorker:
         assert record.worktree is not None
         workspace = repository.top / record.worktree.folder
         workspace.mkdir(parents=True, exist_ok=True)
-        set_up = _set_up(transfer.settings, workspace, folder, held)
-        services, self._config = set_up.services, set_up.config
+        services, self._config = _set_up(transfer.settings, workspace, folder, held)
         bundles.set_refs(repository, bundles.unbundle(repository, transfer.bundle))
         unpack_untracked(transfer.untracked, workspace)
 
@@ -176,7 +169,7 @@ class _GoalOnWorker:
         self._folder = services.state.goal(goal_id)
         self._folder.write_record(replace(record, worktree=self._worktree, settings=Remembered()))
         self._folder.write_spend(transfer.spend, None, sync=False)
-        Trees(self._folder.checkpoints / "store").create()
+        Trees(self._folder.checkpoint_store).create()
         self._mirror = GoalMirror(services.state, goal_id, record.session_id)
         self._mirror.take(transfer.files)
         self._files = GoalFiles(workspace, services.goals_dir)

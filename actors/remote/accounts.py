@@ -17,7 +17,7 @@ from ..pool.shared_limits import BatchBudget, SharedLimits, TotalBudget
 from ..rules.budget import worst_case
 from ..rules.measure.end import BatchShare
 from ..services.clock import Clock
-from .messages import Account, Grant
+from .messages import AccountStatement, Grant
 
 _JOURNAL_EVERY = 5.0
 
@@ -36,13 +36,13 @@ class CoordinatorAccount:
         if total:
             total.join(folder.path.name, self._meter)
 
-    def answer(self, account: Account) -> Grant | None:
+    def answer(self, statement: AccountStatement) -> Grant | None:
         """None also while the requests of other goals leave too little."""
-        self.spend, grant = account.spend, None
-        self._meter.take_over(account.spend, account.kept_back)
-        if not account.has_unbilled_grant:
+        self.spend, grant = statement.spend, None
+        self._meter.take_over(statement.spend, statement.kept_back)
+        if not statement.has_unbilled_grant:
             self._release()
-            grant = account.asking and self._grant(account.asking)
+            grant = statement.asking and self._grant(statement.asking)
         self._journal()
         return grant
 
@@ -88,12 +88,13 @@ class WorkerAccount:
         self._is_in_flight = False
         self.share: BatchShare | None = None  # as of the last grant
 
-    def statement(self) -> Account:
+    def statement(self) -> AccountStatement:
         with self._lock:
             if self._meter is None:
-                return Account(self._at_first)
+                return AccountStatement(self._at_first)
             is_unbilled = self._is_in_flight or self._grant is not None
-            return Account(self._meter.spend, self._meter.kept_back, self._asking, is_unbilled)
+            meter = self._meter
+            return AccountStatement(meter.spend, meter.kept_back, self._asking, is_unbilled)
 
     def receive(self, grant: Grant) -> None:
         with self._lock:

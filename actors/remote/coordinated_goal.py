@@ -82,7 +82,7 @@ class CoordinatedGoal:
 
     def files_for_new_worker(self) -> list[MirroredFile]:
         """If it last ran on this machine, its worktree is read a last time, and then left alone."""
-        services, store = self._writer.services, Trees(self.folder.checkpoints / "store")
+        services, store = self._writer.services, Trees(self.folder.checkpoint_store)
         worktree = self.record.worktree
         if worktree and worktree.stage == "ready" and worktree.workspace.is_dir():
             own, spec = (services.goals_dir, services.state.root), self.record.terms.spec

@@ -61,7 +61,7 @@ class ToWorker(Struct, frozen=True):
     pause: bool = False
 
 
-class Account(Struct, frozen=True):
+class AccountStatement(Struct, frozen=True):
     spend: Spend
     kept_back: Tally | None = None  # for the wrap-up
     asking: Reserve | None = None
@@ -78,7 +78,7 @@ class SavedProgress(Struct, frozen=True):
 
 class FromWorker(Struct, frozen=True):
     events: list[Event]
-    account: Account
+    account: AccountStatement
     progress: SavedProgress | None
     outcome: Outcome | None  # with it, the progress is final and the worker has stopped
 

@@ -2,7 +2,6 @@
 
 import io
 import tarfile
-import tempfile
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -10,6 +9,7 @@ from msgspec.structs import replace
 from ...sandbox.globs import matcher
 from ...storage.cancellation import NEVER
 from ...storage.checkpoints.store import Checkpoints
+from ...storage.disk.scratch import scratch_folder
 from ...storage.git.worktrees import copy_untracked
 from ...storage.state.folders import GoalFolder
 from ...storage.state.goal_record import GoalRecord
@@ -21,7 +21,7 @@ def without_worktree(record: GoalRecord, folder: GoalFolder, top: str) -> GoalRe
     worktree = replace(record.worktree, top=top, stage="planned")
     if worktree.earlier_work:  # which is merged in again, after a new baseline
         return replace(record, worktree=worktree, baseline=None)
-    taken = Checkpoints(folder.checkpoints / "store", Path(top)).all()
+    taken = Checkpoints(folder.checkpoint_store, Path(top)).all()
     if taken and record.worktree.stage == "ready":
         worktree = replace(worktree, saved_tree=taken[-1].tree)
     return replace(record, worktree=worktree)
@@ -29,11 +29,11 @@ def without_worktree(record: GoalRecord, folder: GoalFolder, top: str) -> GoalRe
 
 def pack_untracked(workspace: Path, globs: tuple[str, ...]) -> bytes:
     packed = io.BytesIO()
-    with tempfile.TemporaryDirectory(prefix="pigoal-") as folder:
+    with scratch_folder() as folder:
         if globs:
-            copy_untracked(workspace, Path(folder).resolve(), matcher(globs), NEVER)
+            copy_untracked(workspace, folder, matcher(globs), NEVER)
         with tarfile.open(fileobj=packed, mode="w") as archive:
-            for path in Path(folder).iterdir():
+            for path in folder.iterdir():
                 archive.add(path, path.name)
     return packed.getvalue()
 

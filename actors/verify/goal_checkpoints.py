@@ -17,6 +17,7 @@ from ...storage.git.objects import TreeFiles
 from ...storage.measures import Experiment
 from ...storage.records import GoalSpec
 from ...storage.settings.layers import user_config_path
+from ...storage.state.folders import STORE_FOLDER
 from ..rules.checkpoint_pace import better_than
 from ..rules.checks import judging_commands
 from ..rules.measure.experiments import best_to_restore
@@ -48,7 +49,7 @@ class GoalCheckpoints:
         private = (*credentials(os.environ), user_config_path(os.environ).parent)
         exclude = (*exclude, self.folder, *private)
         scope = Scope(lambda path: self.is_named(path), SHIMS, exclude, own_output)
-        self.store = Checkpoints(self.folder / "store", self.workspace, scope)
+        self.store = Checkpoints(self.folder / STORE_FOLDER, self.workspace, scope)
         self.swaps = InPlaceSwaps(self.workspace, self.folder, self.store, on_notice)
 
     @cached_property

@@ -23,6 +23,7 @@ from .orders import NewSpec, Order
 
 DIFF_SIZE_FILE = "diff_size.json"  # beside the checkpoints
 WAITING_LOCK = "waiting.lock"  # there too
+STORE_FOLDER = "store"  # there too, with their trees
 
 
 class _SpendLine(Struct, frozen=True):
@@ -43,6 +44,7 @@ class GoalFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.checkpoints = path / "gate"  # this name and the record's are released ones
+        self.checkpoint_store = self.checkpoints / STORE_FOLDER
         self.patches = path / "patches"  # what pruning leaves of the checkpoints
         self.events = path / "events.jsonl"
         self.lease = Lease(path / "lease")
