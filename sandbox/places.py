@@ -51,10 +51,14 @@ class SandboxPlaces(Struct, frozen=True):
     virtualenv: Path | None  # the active one, where it lies outside the workspace
     project: tuple[Path, ...]  # what the work itself changes
     writable: tuple[Path, ...]  # with the package caches and `writable_paths`
+    temp: Path | None = None  # the sandbox's own, as commands see it
     # The rest is empty unless the level guards paths.
     guarded: tuple[Path, ...] = ()  # read-only
     credentials: tuple[Path, ...] = ()  # hidden, unless they are among the writable places
     hidden: tuple[Path, ...] = ()
+
+    def is_in_temp(self, path: Path) -> bool:
+        return self.temp is not None and within(path, [self.temp])
 
 
 def within(path: Path, folders: Iterable[Path]) -> bool:

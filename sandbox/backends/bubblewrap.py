@@ -16,7 +16,7 @@ from .. import caches
 from ..places import SandboxPlaces, home, real, within
 from ..policy import Capabilities, Policy
 from .bubblewrap_cures import cure
-from .denial_notes import paths_in, protected, refused_outside
+from .denial_notes import paths_in, protected, refused_outside, writable_outside
 from .gpus import Gpus, find_gpus
 from .interface import CannotConfineError, Confinement, WorkerStart, needs_linux
 from .path_access import DATABASE_SOCKET, access_to, path_access
@@ -41,7 +41,11 @@ _RESOLVER = Path("/etc/resolv.conf")
 _READ_ONLY = re.compile(r"read-only file ?system|\bEROFS\b", re.IGNORECASE)
 _READ_ONLY_ERROR = re.compile(r"(?m): [Rr]ead-only file system($| \(os error)|\[Errno 30\] Read")
 _BUSY = re.compile(r"resource busy|\bEBUSY\b", re.IGNORECASE)
-_ANOTHER_USER = re.compile(r"^(su|runuser): cannot set groups|^sudo: .*no new privileges")
+_NOT_WRITABLE = re.compile(r"(n't|not) write?able")  # from a program that looks before it writes
+_ANOTHER_USER = re.compile(
+    r"^(su|runuser|sudo|setpriv|chown): .*(set groups|setres[ug]id|ownership).*not permitted"
+    r"|^(initdb|pg_ctl): .*cannot be run as root|execution of the PostgreSQL server is not"
+)
 # What the user cannot read, a check could not either. Any other gap would falsify the view.
 _COPY = """
 LC_ALL=C command -p cp -a "$1" "$2" 2>"$2.log" || {
@@ -98,17 +102,20 @@ def wrap(policy: Policy, start: WorkerStart) -> Confinement:
 
 
 def explain_refusal(line: str, places: SandboxPlaces) -> str | None:
-    if _ANOTHER_USER.search(line):
+    if os.geteuid() == 0 and _ANOTHER_USER.search(line):
         return (
-            "The sandbox lets no command become another user. For a server that refuses root, "
-            "the user can start it outside, or run pigoal as an ordinary user."
+            "The sandbox lets no command become another user, or give a file to one. For a server "
+            "that refuses root, the user can start it outside, or run pigoal as an ordinary user."
         )
-    if not (_READ_ONLY.search(line) or _BUSY.search(line)):
+    if not any(error.search(line) for error in (_READ_ONLY, _BUSY, _NOT_WRITABLE)):
         return None
     if note := protected(line, places, is_move=bool(_BUSY.search(line))):
         return note
     outside = [p for p in paths_in(line, places.workspace) if not within(p, places.writable)]
-    return refused_outside(outside[-1]) if outside and _READ_ONLY.search(line) else None
+    if not _READ_ONLY.search(line):
+        looked_at = outside if _NOT_WRITABLE.search(line) else []
+        outside = [p for p in looked_at if os.path.exists(p) and writable_outside(p)]
+    return refused_outside(outside[-1]) if outside else None
 
 
 def shows_refusal(output: str) -> bool:

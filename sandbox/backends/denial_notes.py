@@ -14,12 +14,12 @@ _PATH = re.compile(
     r"""(?=[Rr]ead-only|[Pp]ermission denied|[Oo]peration not permitted|Device or)"""
     r"""|(?<![^\s(=])([^\s:'"`()]*/[^\s:'"`(),]+)"""  # any word with a slash
 )
+_OWN_NAME = re.compile(r"^\S*/bin/\S+: (?=.*: )|^\S+: (line )?\d+: ")  # a program's or a script's
 _HOOKS = " Leave out any step that installs git hooks, such as `pre-commit install`."
 
 
 def paths_in(line: str, workspace: Path) -> Iterator[Path]:
-    line = re.sub(r"^\S*/bin/\S+: (?=.*: )", "", line)  # the program's own name
-    for match in _PATH.finditer(line.replace("\0", "")):
+    for match in _PATH.finditer(_OWN_NAME.sub("", line).replace("\0", "")):
         name = match[1] or match[2] or match[3]
         if not match[2] or " " not in name or os.path.lexists(workspace / name):
             yield real(workspace / name)
@@ -41,5 +41,14 @@ def protected(line: str, places: SandboxPlaces, *, is_move: bool) -> str | None:
     return None
 
 
+def writable_outside(path: Path) -> bool:
+    """Whether the user could write it without a sandbox."""
+    return os.access(next(p for p in (path, *path.parents) if os.path.exists(p)), os.W_OK)
+
+
 def refused_outside(path: Path) -> str:
-    return f"The sandbox refused a write to {path}. The setting writable_paths allows it."
+    if not writable_outside(path):
+        return f"This user cannot write to {path}, even outside the sandbox."
+    note = f"The sandbox refused a write to {path}. The setting writable_paths allows it."
+    # A missing path in that setting is made as a folder.
+    return note if os.path.exists(path) else f"{note} For a new file, it must name {path.parent}."

@@ -9,7 +9,7 @@ from pathlib import Path
 from ..places import SandboxPlaces, within
 from ..policy import Capabilities, Policy
 from ..worker.landlock import restrict_writes
-from .denial_notes import REFUSED_MOVE, paths_in, refused_outside
+from .denial_notes import REFUSED_MOVE, paths_in, refused_outside, writable_outside
 from .gpus import find_gpus
 from .interface import Confinement, WorkerStart, needs_linux
 
@@ -17,6 +17,10 @@ CAPABILITIES = Capabilities(confines_writes=True)
 
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts")
 _REFUSED = re.compile(r"permission denied|\bEACCES\b", re.IGNORECASE)
+_ROOTS_TEMP = (
+    "Only root can use $TMPDIR. If this ran as another user, give that user a folder in the "
+    "workspace, and set TMPDIR to it."
+)
 
 
 def probe() -> str | None:
@@ -48,15 +52,15 @@ def explain_refusal(line: str, places: SandboxPlaces) -> str | None:
     if not _REFUSED.search(line):
         return None
     allowed = (*places.writable, Path("/proc"), Path("/sys"), Path("/dev"))
-    for path in paths_in(line, places.workspace):
-        nearest = next(p for p in (path, *path.parents) if os.path.exists(p))
-        if within(path, allowed) or not os.access(nearest, os.W_OK):  # refused outside it too
+    paths = list(paths_in(line, places.workspace))
+    for path in paths:
+        if places.is_in_temp(path) or within(path, allowed) or not writable_outside(path):
             continue
         if within(path, [places.workspace]):
             return "The workspace is read-only in this sandbox."
         is_temp = path.parent == Path("/tmp")
         return refused_outside(path) + " Temporary files go in $TMPDIR." * is_temp
-    return None
+    return _ROOTS_TEMP if os.geteuid() == 0 and any(map(places.is_in_temp, paths)) else None
 
 
 def shows_refusal(output: str) -> bool:

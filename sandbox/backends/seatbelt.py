@@ -60,7 +60,7 @@ def explain_refusal(line: str, places: SandboxPlaces) -> str | None:
     for path in paths_in(line, places.workspace):
         if within(path, hidden):
             return f"{path} is hidden: the sandbox lets no command read or change it."
-        if not within(path, places.writable):
+        if not (within(path, places.writable) or places.is_in_temp(path)):
             return refused_outside(path)
     return None
 

@@ -3,7 +3,7 @@
 import re
 
 from ..levels import BACKENDS, capabilities
-from ..places import SandboxPlaces
+from ..places import SandboxPlaces, real, within
 from ..policy import Policy
 from .hidden_sockets import hidden_socket
 
@@ -15,6 +15,11 @@ _OFFLINE = re.compile(
     r"|name or service not known|nodename nor servname"
     r"|\b(ENETUNREACH|EAI_AGAIN|ENOTFOUND)\b|dns error",
     re.IGNORECASE,
+)
+_NO_SUDO = re.compile(r"(?m)^sudo: .*no new privileges")
+_NO_SOCKET_FOLDER = re.compile(
+    r'could not create lock file "([^"]*)/\.s\.PGSQL\.\d+\.lock": '
+    r"(Read-only|Permission|Operation not|No such)"
 )
 _NO_PORT = re.compile(
     r"(?is)\b(bind|listen|connect)\b.{0,200}operation not permitted"
@@ -36,8 +41,10 @@ def denial(
     if exit_code == 0:
         output = _SEARCH_HIT.sub("", output)
     able = capabilities(policy.level)
-    if able.guards_paths and (socket := hidden_socket(policy, places, output)):
+    if able.guards_paths and (socket := hidden_socket(policy, able, places, output)):
         return socket
+    if able.confines_writes and (note := _for_a_known_program(places, output)):
+        return note
     if exit_code != CANNOT_RUN and (write := refused_write(policy, places, output)):
         return write
     if not (policy.has_open_network or able.private_loopback) and _NO_PORT.search(output):
@@ -64,6 +71,18 @@ def denial(
         words.add("SSH_AUTH_SOCK")
     if names := ", ".join(sorted(withheld & words)):
         return f"The sandbox removed {names} from the environment. The setting pass_env keeps it."
+    return None
+
+
+def _for_a_known_program(places: SandboxPlaces, output: str) -> str | None:
+    if _NO_SUDO.search(output):
+        return "sudo does not work in the sandbox. Only the user can do that step, outside it."
+    lock = _NO_SOCKET_FOLDER.search(output)
+    if lock and not within(real(places.workspace / lock[1]), places.writable):
+        return (
+            f"PostgreSQL cannot keep its socket in {lock[1]} here. Give it a folder that it can "
+            'write in, as with `pg_ctl -o "-k $TMPDIR"`, and give clients that folder as PGHOST.'
+        )
     return None
 
 

@@ -6,6 +6,8 @@ from collections.abc import Generator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from .. import caches
 from ..backends.interface import CannotConfineError, Confinement, WorkerStart
 from ..cancel import Cancel
@@ -66,7 +68,8 @@ class RestartingWorker:
     def places(self) -> SandboxPlaces:
         # Found once: a file that a command made to match a protect glob must stay removable.
         if self._places is None:
-            self._places = find_places(self._policy, self._capabilities, self._env)
+            found = find_places(self._policy, self._capabilities, self._env)
+            self._places = replace(found, temp=self._temp)
         return self._places
 
     @property

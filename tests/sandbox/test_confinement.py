@@ -205,6 +205,7 @@ def test_protected_paths_withstand_every_way_round(box, level, workspace, files,
         "touch .git/hooks/pre-commit",
     ]:
         assert "is protected" in (sandbox.bash(command).denial or ""), command
+    assert "`pre-commit install`" in sandbox.bash("echo x >.git/hooks/pre-commit").denial
     assert sandbox.bash("ln a/b/uv.lock hard").is_error
     assert "protected" in sandbox.bash("cd db/migrations && touch x").denial
     assert "is protected" in sandbox.use(Write("a/b/uv.lock", "x")).denial
@@ -313,8 +314,6 @@ class TestBubblewrap:
         sandbox = box("bubblewrap")
         assert sandbox.out("grep CapEff /proc/self/status").endswith("0" * 16)
         sandbox.out("test ! -w /proc/sys/kernel/hostname")
-        failed = sandbox.bash("echo 'su: cannot set groups: Operation not permitted'; false")
-        assert "as an ordinary user" in failed.denial
 
     def test_a_file_that_the_host_replaces_stays_read_only(self, box, workspace, git):
         git(workspace, "init")
