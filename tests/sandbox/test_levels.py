@@ -1,6 +1,8 @@
 """A level is its backend and one line in `levels.BACKENDS`. No other code knows it by name."""
 
 import ast
+import os
+import re
 import subprocess
 import sys
 import sysconfig
@@ -10,9 +12,11 @@ from typing import get_args, get_type_hints
 
 import pytest
 
+from pigoal.actors import Runtime
 from pigoal.actors.events import RunStarted
 from pigoal.sandbox import levels
 from pigoal.sandbox.backends import landlock
+from pigoal.sandbox.backends.bubblewrap_cures import cure
 from pigoal.sandbox.backends.interface import Confinement
 from pigoal.sandbox.policy import Capabilities
 from pigoal.storage.settings.definitions import Settings
@@ -47,6 +51,26 @@ def test_no_code_compares_the_name_of_a_level(folder):
     paths = list((ROOT / folder).rglob("*.py"))
     assert paths
     assert [f"{path}:{n}" for path in paths for n in compared_levels(path.read_text())] == []
+
+
+@pytest.mark.parametrize("folder", ["actors", "cli", "sandbox", "storage"])
+def test_no_command_uses_a_fixed_name_in_the_temp_folder(folder):
+    """Under bubblewrap, a folder of that name in the machine's /tmp may be mounted there."""
+    fixed = re.compile(r"\$\{*TMPDIR\}*\"?/\w")
+    assert [path for path in (ROOT / folder).rglob("*.py") if fixed.search(path.read_text())] == []
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="bubblewrap needs Linux")
+def test_doctor_gives_the_error_of_bwrap_and_the_cure(home, workspace, files, monkeypatch):
+    error = "bwrap: setting up uid map: Permission denied"
+    files(home, {"bin/bwrap": f"#!/bin/sh\necho '{error}' >&2; exit 1"})
+    (home / "bin/bwrap").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{home}/bin:{os.environ['PATH']}")
+    monkeypatch.setattr(levels, "why_not", lambda level: levels.BACKENDS[level].probe())  # afresh
+    with Runtime.start(workspace, sandbox="auto") as runtime:
+        (found,) = [each for each in runtime.doctor(models=False) if each.subject == "sandbox"]
+    assert found.level == "warning"
+    assert found.text.endswith(f"({error}): {cure(f'{home}/bin/bwrap')}")
 
 
 def test_the_setting_offers_every_level_and_no_other():

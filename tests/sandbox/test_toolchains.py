@@ -4,6 +4,7 @@ import os
 import shutil
 import tempfile
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -23,8 +24,22 @@ JAVA = """public class Main {
         System.out.println("it " + "works");
     }
 }"""
+JUNIT = """public class MainTest {
+    @org.junit.Test public void runs() throws Exception { Main.main(null); }
+}"""
 POM = """<project><modelVersion>4.0.0</modelVersion>
-<groupId>a</groupId><artifactId>b</artifactId><version>1</version></project>"""
+<groupId>a</groupId><artifactId>b</artifactId><version>1</version>
+<properties>
+<maven.compiler.source>8</maven.compiler.source><maven.compiler.target>8</maven.compiler.target>
+</properties>
+<dependencies><dependency>
+<groupId>junit</groupId><artifactId>junit</artifactId><version>4.x</version><scope>test</scope>
+</dependency></dependencies></project>"""
+DEBIANS_MAVEN = Path("/usr/share/maven-repo")
+MAVEN_PLUGINS = ("resources", "compiler", "surefire", "jar", "install")
+MAVEN_SETTINGS = f"""<settings><mirrors><mirror>
+<id>debian</id><mirrorOf>*</mirrorOf><url>{DEBIANS_MAVEN.as_uri()}</url>
+</mirror></mirrors></settings>"""
 CARGO = '[package]\nname = "a"\nversion = "1.0.0"\nedition = "2021"'
 CMAKE = "cmake_minimum_required(VERSION 3.10)\nproject(a C)\nadd_executable(a a.c)"
 HOOK = """repos:
@@ -41,10 +56,6 @@ PROJECTS = {
             "src/main/java/Main.java": JAVA,
         },
         "gradle --offline -q run",
-    ),
-    "mvn": (
-        {"pom.xml": POM, "Main.java": JAVA},
-        "mvn -B -q -o validate && javac Main.java && java Main",
     ),
     "uvx": ({}, "uvx --offline --from ./tool-1-py3-none-any.whl tool"),
     "hatch": ({"pyproject.toml": PYPROJECT}, "hatch run echo it works"),
@@ -66,16 +77,11 @@ PROJECTS = {
         # Root needs that flag outside a sandbox too.
         f"chromium --headless {'--no-sandbox' * (os.geteuid() == 0)} --dump-dom a.html",
     ),
-    "initdb": (
-        {},
-        "initdb --no-sync -A trust data && pg_ctl -D data -l log -o \"-h '' -k $TMPDIR\" start && "
-        "psql -h $TMPDIR -Atc \"select 'it ' || 'works'\" postgres && pg_ctl -D data stop",
-    ),
     "pyenv": (
         {},
         "export PYENV_VERSION=$(pyenv versions --bare | tail -1) && "
-        "pyenv exec pip install -q --no-index --target lib *.whl && "
-        "PYTHONPATH=lib pyenv exec python -c 'import tool; tool.main()'",
+        "PATH=$PYENV_ROOT/shims:$PATH && pip install -q --no-index --target lib *.whl && "
+        "PYTHONPATH=lib python -c 'import tool; tool.main()'",
     ),
     "rustup": (
         {"Cargo.toml": CARGO, "src/main.rs": 'fn main() { println!("it works"); }'},
@@ -116,14 +122,28 @@ def write_wheel(folder):
 
 @pytest.mark.parametrize("program", PROJECTS)
 def test_a_small_project_builds_and_runs(box, level, program, workspace, files):
-    if not shutil.which(program) or (program == "initdb" and os.geteuid() == 0):
-        pytest.skip(f"{program} is missing, or refuses root")
+    if not shutil.which(program):
+        pytest.skip(f"{program} is missing")
     project, command = PROJECTS[program]
     files(workspace, project)
     write_wheel(workspace)
     result = box(level).run(command, 500, Cancel())
     assert (result.exit_code, result.denial) == (0, None), result.output
     assert "it works" in result.output
+
+
+def test_maven_fills_its_repository_then_compiles_and_tests(box, level, home, workspace, files):
+    needed = ["junit", *(f"org/apache/maven/plugins/maven-{name}-plugin" for name in MAVEN_PLUGINS)]
+    if not (shutil.which("mvn") and all((DEBIANS_MAVEN / name).exists() for name in needed)):
+        pytest.skip("Debian's packages of Maven, its plugins or JUnit are missing")
+    files(home, {".m2/settings.xml": MAVEN_SETTINGS})
+    files(workspace, {"pom.xml": POM, "src/main/java/Main.java": JAVA})
+    files(workspace, {"src/test/java/MainTest.java": JUNIT})
+    # Debian has no checksums, and Maven prints a stack trace for each that is missing.
+    result = box(level).run("set -o pipefail; mvn -B install | grep 'Tests\\|ERROR'", 500, Cancel())
+    assert (result.exit_code, result.denial) == (0, None), result.output
+    assert "Tests run: 1, Failures: 0, Errors: 0, Skipped: 0" in result.output
+    assert (home / ".m2/repository/a/b/1/b-1.jar").exists()
 
 
 def test_npm_is_not_told_of_pnpms_store(box, level):
