@@ -13,7 +13,7 @@ from .exits import FAILED, INTERRUPTED, USAGE
 def main() -> None:
     on_stop_signal(lambda: os._exit(INTERRUPTED))  # first, since imports take a while
     faulthandler.register(signal.SIGUSR1, file=2)
-    gc.set_threshold(20_000)  # at the usual 700, a tenth of the start goes on collecting nothing
+    gc.set_threshold(50_000, 20)  # as usually set, a tenth of the start goes on collecting nothing
 
     from .console.streams import harden_streams
 
