@@ -26,11 +26,13 @@ from pigoal.actors import GoalSpec, events
 from pigoal.actors.models import Usage
 from pigoal.sandbox.levels import strongest
 from pigoal.storage.conversation import AssistantMessage, ToolCall
-from support.runner import Runner
+from support.runner import Runner, leave_litellm_unloaded
 
 KILLS, GOALS = 1_000, 4
 STEPS, WINDOW = 10_000, 200_000
 MB = 2**20
+
+leave_litellm_unloaded()  # its 200 MB would hide the growth that this test looks for
 
 
 def kill_one_goal(root, seed):

@@ -14,8 +14,7 @@ import psutil
 from pigoal.actors import Outcome, Runtime, events
 from support.clock import FakeClock, use_clock
 
-_FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(
+_PRELOADED = (
     [
         f"pigoal.actors.{name}"
         for name in (
@@ -28,11 +27,17 @@ _FORKS.set_forkserver_preload(
     ]
     + ["pigoal.actors.agent.clients.chat.sdk_client", "psutil", "platformdirs"]
     + ["pigoal.actors.api.config_builder", "pigoal.actors.api.futures"]
-    + ["support.litellm_preload"]
     # What libraries import on first use. A name that is not installed is passed over.
     + ["markdown_it.tree", "httpcore", "httpcore2", "truststore", "anyio._backends._asyncio"]
 )
+_FORKS = multiprocessing.get_context("forkserver")
+_FORKS.set_forkserver_preload([*_PRELOADED, "support.litellm_preload"])
 _MARK = "TEST_RUNNER"
+
+
+def leave_litellm_unloaded():
+    """Call it before the first runner starts, where that one's memory is measured."""
+    _FORKS.set_forkserver_preload(_PRELOADED)
 
 
 def _start_the_parent():
