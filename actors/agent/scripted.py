@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from ...sandbox.cancel import Cancel
 from ...storage.conversation import AssistantMessage, ToolCall
 from ..models import ModelError, ModelInfo, OnChunk, Price, Reply, Request, Usage
+from .extension_calls import call_in_thread
 
 CHARACTERS_PER_TOKEN = 4
 
@@ -68,8 +69,6 @@ class ScriptedModel:
         except IndexError:
             raise ModelError("refused", "the script has no more replies") from None
         if callable(step):  # it may block, as a model does
-            from .extension_calls import call_in_thread  # the quick commands import this file
-
             step = call_in_thread(partial(step, request), cancel).result()
             cancel.check()
         match step:

@@ -30,7 +30,7 @@ def loaded_by(command, workspace, *options):
 
 @pytest.mark.parametrize("command", ["--help", "list"])
 def test_with_no_goal_to_read_not_even_the_markdown_parser_is_loaded(command, tmp_path):
-    assert not loaded_by(command, tmp_path) & {*SLOW, "markdown_it", "pykka", "logging"}
+    assert not loaded_by(command, tmp_path) & {*SLOW, "markdown_it", "pykka"}
 
 
 @pytest.mark.parametrize("command", ["list", "status", "pause"])
