@@ -9,6 +9,7 @@ import msgspec
 import pytest
 
 from pigoal.actors.agent.programs import installed
+from pigoal.actors.agent.programs.claude import ClaudeReader
 from pigoal.actors.agent.programs.codex import reset_in
 from pigoal.actors.agent.programs.interface import ConversationOpened, Launch, ReplyEnded
 from pigoal.actors.agent.programs.running import RunningProgram
@@ -95,6 +96,26 @@ def test_the_use_of_a_tool_of_its_own_stops_it(tmp_path, name, lines):
     assert not [report for line in harmless for report in reader.read(line)]
     with pytest.raises(ModelError, match="could act outside the sandbox"):
         list(reader.read(last))
+
+
+def test_an_end_that_claude_code_makes_up_for_a_broken_stream_runs_no_call():
+    reader = ClaudeReader(has_tools=True, on_plan=True)
+
+    def streamed(kind, **fields):
+        return list(reader.read({"type": "stream_event", "event": {"type": kind, **fields}}))
+
+    def begin_a_call():
+        streamed("message_start", message={"model": "claude-any"})
+        content = [USE | {"name": "mcp__pigoal__bash"}]
+        list(reader.read({"type": "assistant", "message": {"content": content}}))
+
+    begin_a_call()
+    streamed("message_delta", delta={"stop_reason": "tool_use"})
+    assert streamed("message_stop")[0].calls
+    begin_a_call()
+    with pytest.raises(ModelError) as caught:
+        streamed("message_stop")
+    assert (caught.value.kind, caught.value.billed) == ("outage", True)
 
 
 @pytest.mark.parametrize(

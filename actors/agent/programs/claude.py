@@ -115,7 +115,7 @@ class ClaudeReader:
         self._model = ""
         self._counts: Json = {}  # of the reply that is being written
         self._calls: list[ToolCall] = []
-        self._cut_off = False
+        self._ending: Json | None = None  # the provider's, which a broken stream lacks
         self._not_ours: dict[str, str] = {}  # the names of calls, by id
         self._limit: Json = {}
         self._error: str | None = None
@@ -182,16 +182,19 @@ class ClaudeReader:
             case "message_start":
                 message = event["message"]
                 self._model, self._counts = message["model"], dict(message.get("usage") or {})
-                self._calls = []
+                self._calls, self._ending = [], None
             case "content_block_delta" if event["delta"]["type"] == "text_delta":
                 yield TextWritten(event["delta"]["text"])
             case "message_delta":
                 counts: Json = event.get("usage") or {}
                 self._counts |= {name: count for name, count in counts.items() if count}
-                self._cut_off = event["delta"].get("stop_reason") == "max_tokens"
+                self._ending = event["delta"]
             case "message_stop":
                 calls, self._calls = tuple(self._calls), []
-                yield ReplyEnded(self._model, _usage(self._counts), calls, self._cut_off)
+                if calls and self._ending is None:  # it has made this event up, and would go on
+                    raise ModelError("outage", f"{TITLE}'s reply was cut short", billed=True)
+                cut_off = (self._ending or {}).get("stop_reason") == "max_tokens"
+                yield ReplyEnded(self._model, _usage(self._counts), calls, cut_off)
             case _:
                 pass
 
