@@ -43,16 +43,17 @@ def listed(provider: str, model: str) -> CatalogEntry:
 
 
 def _exactly(table: dict[str, msgspec.Raw], provider: str, model: str) -> CatalogEntry:
-    def read(key: str) -> CatalogEntry:
-        entry: CatalogEntry = msgspec.json.decode(table[key]) if key in table else {}
-        return read(entry["alias_of"]) if "alias_of" in entry else entry
-
-    if entry := read(f"{provider}/{model}"):
+    if entry := _read(table, f"{provider}/{model}"):
         return entry
-    entry = read(model)
+    entry = _read(table, model)
     # The table splits some providers by family: bedrock_converse, vertex_ai-language-models.
     owner = re.split(r"-|_converse", entry.get("litellm_provider", ""))[0]
     return entry if owner == provider else {}
+
+
+def _read(table: dict[str, msgspec.Raw], key: str) -> CatalogEntry:
+    entry: CatalogEntry = msgspec.json.decode(table[key]) if key in table else {}
+    return _read(table, entry["alias_of"]) if "alias_of" in entry else entry
 
 
 def _behind_openrouter(table: dict[str, msgspec.Raw], model: str) -> CatalogEntry:
