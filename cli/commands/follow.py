@@ -1,12 +1,13 @@
 """Starting work, showing it until it ends, and stopping it on a signal."""
 
+import gc
 import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from queue import Empty, SimpleQueue
 from typing import Any, Generic, TypeVar
 
@@ -60,6 +61,17 @@ def screen_events(watched: Iterable[Event], screen: Screen, hear: Callable[[Even
     drain(events, screen, hear_while_read)
 
 
+@contextmanager
+def _keeping_all_that_loads() -> Generator[None]:
+    """A model's library leaves next to no garbage, and looking for it would delay the start."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 class FollowedWork(Generic[P_co]):
     """Work that `start` has begun. The runtime closes when it ends, or on a signal.
 
@@ -78,7 +90,8 @@ class FollowedWork(Generic[P_co]):
         signal.signal(signal.SIGALRM, lambda _number, _frame: point_at_nothing(1, 2))
         on_stop_signal(self._interrupt)
         try:
-            self.pending = start()
+            with _keeping_all_that_loads():
+                self.pending = start()
         except Exception:
             self._begun.set()
             self._end()
