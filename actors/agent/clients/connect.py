@@ -97,6 +97,10 @@ def _with_address(endpoint: Endpoint, environ: Mapping[str, str]) -> Endpoint:
 
 def _new_client(kind: ClientKind, endpoint: Endpoint, entry: CatalogEntry) -> "Client":
     environ = os.environ
+    if kind != "litellm":
+        from .tls import start_reading_certificates
+
+        start_reading_certificates()
     match kind:
         case "anthropic":
             from .anthropic.sdk_client import AnthropicClient

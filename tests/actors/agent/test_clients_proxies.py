@@ -74,3 +74,15 @@ def test_a_proxy_that_cannot_be_used_is_named_in_one_line(monkeypatch, variable,
         assert "secret" not in str(caught.value)
         monkeypatch.setenv("NO_PROXY", "*")
         assert connection.ask("Hi.").message.text == "Hi."
+
+
+@pytest.mark.parametrize("client", CLIENTS[:3])
+def test_certificates_that_cannot_be_read_are_named(monkeypatch, tmp_path, client):
+    file = tmp_path / "company.pem"
+    with connected(monkeypatch, *client.split("-")) as connection:
+        monkeypatch.setenv("SSL_CERT_FILE", str(file))
+        with pytest.raises(UsageError, match=r"SSL_CERT_FILE, .*company\.pem.*No such file"):
+            connection.open()
+        file.write_text("not a certificate")
+        with pytest.raises(UsageError, match=r"company\.pem.*no certificate"):
+            connection.open()
