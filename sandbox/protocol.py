@@ -57,6 +57,10 @@ class ListJobs(Struct, frozen=True):
     pass
 
 
+class CheckIdle(Struct, frozen=True):
+    pass
+
+
 class InspectJob(Struct, frozen=True):
     job: int | None  # None asks only which ports are open
 
@@ -72,6 +76,7 @@ WorkerOrder = (
     | Wait
     | StopJob
     | ListJobs
+    | CheckIdle
     | InspectJob
     | StopProcesses
     | Abort
@@ -123,6 +128,10 @@ class JobInspected(Struct, frozen=True, tag=True):
     listening: frozenset[int]  # the TCP ports of every program
 
 
+class IdleChecked(Struct, frozen=True, tag=True):
+    is_idle: bool  # no process runs, every job's end has been reported, and /dev/shm is empty
+
+
 class MountLost(Struct, frozen=True, tag=True):
     """The order was not carried out, because a mount has been lost."""
 
@@ -135,6 +144,7 @@ WorkerAnswer = (
     | JobStarted
     | Waited
     | JobInspected
+    | IdleChecked
     | MountLost
 )
 

@@ -13,13 +13,14 @@ from pathlib import Path
 from typing import Literal
 
 from .. import caches
-from ..places import SandboxPlaces, home, real, within
+from ..places import SandboxPlaces, credentials, home, real, within
 from ..policy import Capabilities, Policy
 from .bubblewrap_cures import cure
 from .denial_notes import paths_in, protected, refused_outside, writable_outside
 from .gpus import Gpus, find_gpus
 from .interface import CannotConfineError, Confinement, WorkerStart, needs_linux
 from .path_access import DATABASE_SOCKET, access_to, path_access
+from .rebuilt_folders import RebuiltFolder, holder, rebuild
 
 CAPABILITIES = Capabilities(
     confines_writes=True,
@@ -87,17 +88,23 @@ def wrap(policy: Policy, start: WorkerStart) -> Confinement:
     if bwrap is None:
         raise CannotConfineError("bwrap is not on PATH; install bubblewrap")
     mounts, required, needed = _plan_mounts(policy, start)
-    wanted = (places.workspace / ".pi", *policy.read_only, *policy.hidden)
+    rebuilt = _rebuilt_folders(policy, start, mounts)
+    # Writes to a file that was replaced from outside would be lost without an error.
+    required += [p for p in mounts if p.parent in rebuilt and mounts[p] == "write" and p.is_file()]
+    still_to_hide = (path for path in policy.hidden if holder(real(path)) not in rebuilt)
+    wanted = (places.workspace / ".pi", *policy.read_only, *still_to_hide)
     named = (*needed, policy.workspace, policy.outputs, *policy.read_only, *policy.writable_paths)
     command = [bwrap, *_isolation(allow_network=policy.has_open_network)]
     if os.geteuid() == 0 and _holds_foreign_files(places.workspace):
         # Root needs these for the files of another user. They do not undo a mount.
         command += ["--cap-add", "CAP_DAC_OVERRIDE", "--cap-add", "CAP_FOWNER"]
+    command = _with_mounts(command, mounts, rebuilt, named, start)
     return Confinement(
         env=_environment(policy, start),
-        command=(*_with_mounts(command, mounts, named, start), *_system_files(find_gpus()), "--"),
-        required_mounts=frozenset(map(str, required)),
+        command=(*command, *_system_files(find_gpus()), "--"),
+        required_mounts=frozenset(map(str, (*required, *rebuilt))),
         awaited=tuple(path for path in wanted if not os.path.exists(path)),
+        is_outdated=lambda: any(folder.is_outdated() for folder in rebuilt.values()),
     )
 
 
@@ -192,26 +199,53 @@ def _plan_mounts(policy: Policy, start: WorkerStart) -> tuple[Mounts, list[Path]
     return mounts, required, needed
 
 
+def _rebuilt_folders(
+    policy: Policy, start: WorkerStart, mounts: Mounts
+) -> dict[Path, RebuiltFolder]:
+    """Only in the home folder, and only where no command can write."""
+    places, top = start.places, real(home(start.env))
+    # With no view that could have failed, these may be why the earlier start did.
+    if top == top.parent or (start.is_fallback and policy.access == "write"):
+        return {}
+    hidden = {*places.credentials, *places.hidden}
+    changing = (*places.writable, *places.project, *places.guarded)
+    folders = [
+        folder
+        for folder in {holder(path) for path in hidden if not os.path.isdir(path)}
+        if within(folder, [top])
+        and not within(folder, changing)
+        and access_to(folder, mounts) == "read"
+    ]
+    # A file may have taken the place of a symlink since the places were found.
+    hidden.update(credentials(start.env | {"HOME": str(top)}))
+    return rebuild(folders, hidden, mounts)
+
+
 def _with_mounts(
-    command: list[str], mounts: Mounts, named: Iterable[Path], start: WorkerStart
+    command: list[str],
+    mounts: Mounts,
+    rebuilt: Mapping[Path, RebuiltFolder],
+    named: Iterable[Path],
+    start: WorkerStart,
 ) -> list[str]:
     """The symlinks on the way to the `named` paths are made again where a mount covers them."""
-    for path, kind in sorted(mounts.items()):
+    for path in sorted({*mounts, *rebuilt}):
         _clear_mount_point(path, start.temp)
+        if path in rebuilt:
+            command += rebuilt[path].options({*mounts, *rebuilt})
         # Before 0.11, and on some file systems, bwrap has no overlay.
-        if kind == "view" and start.is_fallback:
+        elif mounts[path] == "view" and start.is_fallback:
             copy = str(start.scratch / f"view-{secrets.token_hex(4)}")
             command = ["/bin/sh", "-c", _COPY, "sh", str(path), copy, *command]
             command += ["--bind", copy, str(path)]
         else:
-            command += _options(path, kind, start)
+            command += _options(path, mounts[path], start)
     for link in sorted({link for path in named for link in _symlinks(path)}):
         if access_to(link, mounts) in {"hide", "temp"}:
             _clear_mount_point(link, start.temp)
             command += ["--symlink", os.readlink(link), str(link)]
-    for path, kind in mounts.items():
-        if kind == "hide" and path.is_dir():
-            command += ["--remount-ro", str(path)]
+    for path in (*rebuilt, *(p for p, kind in mounts.items() if kind == "hide" and p.is_dir())):
+        command += ["--remount-ro", str(path)]
     return command
 
 

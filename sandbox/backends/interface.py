@@ -34,6 +34,8 @@ class Confinement(Struct, frozen=True, kw_only=True):
     restrict: Callable[[], None] | None = None
     required_mounts: frozenset[str] = frozenset()  # the worker is replaced when it loses one
     awaited: tuple[Path, ...] = ()  # missing now; the worker is replaced once one exists
+    # Whether a new worker would see files that this one does not. An idle one is then replaced.
+    is_outdated: Callable[[], bool] = lambda: False
 
 
 class CannotConfineError(Exception):

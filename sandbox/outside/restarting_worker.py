@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -16,6 +16,8 @@ from ..places import SandboxPlaces, find_places, home
 from ..policy import Policy
 from ..protocol import (
     Abort,
+    CheckIdle,
+    IdleChecked,
     ListJobs,
     MountLost,
     OrderFailed,
@@ -61,6 +63,7 @@ class RestartingWorker:
         self._is_closed = False
         self._is_fallback = policy.copies_view
         self._awaited: tuple[Path, ...] = ()
+        self._is_outdated: Callable[[], bool] = lambda: False
         self._overlays: list[Overlay] = []
         self.restarts = 0
 
@@ -158,6 +161,9 @@ class RestartingWorker:
         )
         if is_lost or any(map(os.path.exists, self._awaited)):
             self._launch()
+        elif self._needs_refresh():
+            self._is_ready = False  # nothing is lost, so this counts as no restart
+            self._launch()
         if not self._is_ready:
             try:
                 self._await_ready(cancel)
@@ -174,6 +180,12 @@ class RestartingWorker:
             self._is_ready = True
             self._restore_view(self._connection, cancel)
         return self._connection
+
+    def _needs_refresh(self) -> bool:
+        """Whether a new worker would see more, and cost no job and no change made in a view."""
+        if self._has_view or not self._is_outdated():
+            return False
+        return not self._is_ready or self._ask_if_alive(CheckIdle()) == IdleChecked(is_idle=True)
 
     def _await_ready(self, cancel: Cancel) -> None:
         assert self._connection
@@ -201,7 +213,7 @@ class RestartingWorker:
             try:
                 self._policy.outputs.mkdir(mode=0o700, parents=True, exist_ok=True)
                 confinement = self._confinement()
-                self._awaited = confinement.awaited
+                self._awaited, self._is_outdated = confinement.awaited, confinement.is_outdated
                 self._connection = WorkerConnection(confinement.command, self._env, self._scratch)
                 self._connection.send(self._setup(confinement))
                 if old:

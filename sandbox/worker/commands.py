@@ -259,6 +259,10 @@ class Commands:
         cleanup.kill_all(lambda: cleanup.tree_of(leader, command.mark, others))
         self.reap()
 
+    def is_idle(self) -> bool:
+        self.reap()
+        return not (_has_children() or self._untold)
+
     def end_all(self) -> None:
         self.reap()
         if sys.platform == "linux" and not _has_children():

@@ -16,7 +16,9 @@ import msgspec
 from ..protocol import (
     LONGEST_POLL_SECONDS,
     Abort,
+    CheckIdle,
     FileOrder,
+    IdleChecked,
     InspectJob,
     JobStarted,
     ListJobs,
@@ -39,6 +41,7 @@ from .commands import Commands, StartedCommand
 
 _THREADS_PER_PROCESS = 4
 _SPARE_THREADS = 4000  # for what else the user starts meanwhile
+_JobOrder = Wait | StopJob | ListJobs | CheckIdle | InspectJob | StopProcesses
 
 
 class OrderLoop:
@@ -80,9 +83,7 @@ class OrderLoop:
         for listener in listeners:
             listener.close()
 
-    def _carry_out(
-        self, order: RunCommand | Wait | StopJob | ListJobs | InspectJob | StopProcesses | FileOrder
-    ) -> WorkerAnswer:
+    def _carry_out(self, order: RunCommand | _JobOrder | FileOrder) -> WorkerAnswer:
         if isinstance(order, RunCommand | Write | Edit) and self._lost_a_mount():
             return MountLost()
         try:
@@ -99,6 +100,9 @@ class OrderLoop:
                 case ListJobs():
                     self._commands.reap()
                     return Waited(None, self._running_jobs())
+                case CheckIdle():
+                    has_results = self._unreported or os.listdir("/dev/shm")
+                    return IdleChecked(self._commands.is_idle() and not has_results)
                 case InspectJob(job):
                     return self._commands.inspect(self._jobs.get(job or 0))
                 case StopProcesses():
