@@ -16,7 +16,7 @@ from ...storage.records import Goal
 from ...storage.text import fenced, listed
 from ..landing.approved_goal import ApprovedGoal
 from ..landing.land import Lander
-from ..landing.merge import commit_of
+from ..landing.merge import find_goal_commit
 from ..landing.merged_checks import MergedChecks
 from ..pool.goal_start import hold_tree
 from ..records import Landing
@@ -113,7 +113,7 @@ def goal_to_land(services: Services, queries: Queries, goal_id: str | None) -> G
             tip = branches.tip(repository, goal.branch)
             if not (tip and head) or is_ancestor(repository, tip, head):
                 return False
-        return not commit_of(repository, goal.id, head)
+        return not find_goal_commit(repository, goal.id, head)
 
     goals = sorted(queries.files.scan(archived=True)[0], key=lambda goal: goal.updated_at)
     # Of those that ran in place only the last counts: the user may have committed the others.

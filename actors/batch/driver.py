@@ -51,6 +51,10 @@ class BatchPlan(Struct, frozen=True):
     stop: Cancel  # which git and the checks of `results` obey
 
 
+class _OutOfMoneyError(UsageError):
+    """The batch's total budget is used up, so no further goal may run."""
+
+
 class _RunEnded(Struct, frozen=True):
     name: str
     outcome: Outcome
@@ -143,7 +147,7 @@ class BatchDriver:
 
     def _check_can_run(self, spec: PlannedSpec) -> None:
         if self._out_of_money:
-            raise UsageError(OUT_OF_MONEY)
+            raise _OutOfMoneyError(OUT_OF_MONEY)
         self._check_dependencies(spec)
 
     def _check_dependencies(self, spec: PlannedSpec) -> None:
@@ -242,7 +246,7 @@ class BatchDriver:
         if isinstance(error, CancelledError):
             return self._unfinished(name, "paused", f"{what}: {_PAUSED}")
         failure = failure_from(error)
-        status = "budget_limited" if str(error) == OUT_OF_MONEY else "paused"
+        status = "budget_limited" if isinstance(error, _OutOfMoneyError) else "paused"
         outcome = self._unfinished(name, status, f"{what}: {failure.reason}")
         return replace(outcome, crashed=failure.unexpected)
 

@@ -11,11 +11,11 @@ from ...storage.git.command import printable, run_git, split
 from ...storage.git.history import is_ancestor
 from ...storage.git.repository import Repository
 from ...storage.git.scratch_index import Conflict
-from ...storage.state.goal_record import SentBack
+from ...storage.state.goal_record import SentBack, goal_branch
 from ...storage.text import listed
 from ..landing.approved_goal import ApprovedGoal
 from ..landing.changed_tests import ChangedTests, needed_test_changes
-from ..landing.merge import commit_of, merge_of, result_commit, subject_of
+from ..landing.merge import find_goal_commit, result_commit, subject_of, tree_after_merge
 from ..landing.merged_checks import FailedGoal, MergedChecks
 
 
@@ -36,7 +36,7 @@ def holds(repository: Repository, commit: str, goal_id: str, goal_branch: str) -
     result = branches.tip(repository, goal_branch)
     if result and is_ancestor(repository, result, commit):
         return True
-    return commit_of(repository, goal_id, commit) is not None
+    return find_goal_commit(repository, goal_id, commit) is not None
 
 
 class MergeQueue:
@@ -97,11 +97,11 @@ class MergeQueue:
             return work
         if is_ancestor(repository, work, old):
             return old
-        tree = merge_of(repository, old, work, goal.id, cancel)
+        tree = tree_after_merge(repository, old, work, goal.id, cancel)
         if isinstance(tree, Conflict):
             return tree
         # Not the goal's own subject, which a log or a changelog would then show twice.
-        subject = f"Merge branch 'pigoal/{goal.id}' into {self.branch}"
+        subject = f"Merge branch '{goal_branch(goal.id)}' into {self.branch}"
         message = f"{subject}\n\n{subject_of(repository, work)}\n"
         return branches.make_commit(repository, tree, [old, work], printable(message), cancel)
 

@@ -13,7 +13,7 @@ from ...storage.git.repository import Repository
 from ...storage.git.scratch_index import Conflict
 from ...storage.state.goal_record import Worktree
 from ...storage.text import listed
-from ..landing.merge import merge_of, result_commit
+from ..landing.merge import result_commit, tree_after_merge
 
 
 class OwnBranches(Struct, frozen=True):
@@ -34,7 +34,7 @@ class OwnBranches(Struct, frozen=True):
         return base
 
     def _merged(self, base: str, result: str, name: str, goal_id: str) -> str:
-        tree = merge_of(self.repository, base, result, goal_id, self.cancel)
+        tree = tree_after_merge(self.repository, base, result, goal_id, self.cancel)
         if isinstance(tree, Conflict):
             raise UsageError(
                 f"the result of {name} conflicts with the rest of its base in "

@@ -19,8 +19,9 @@ from msgspec import Struct
 from ...storage.records import GoalSpec
 from ..events import Outcome
 from ..messages.run_config import SharedBudget
+from ..rules.settle import used_up
 
-OUT_OF_MONEY = "the total-cost budget is used up"
+OUT_OF_MONEY = used_up("total-cost")
 
 
 class NewGoal(Struct, frozen=True):

@@ -9,13 +9,14 @@ from ...storage.git.command import printable
 from ...storage.git.history import changed_paths
 from ...storage.git.repository import Repository
 from ...storage.git.scratch_index import Conflict, empty_tree
+from ...storage.state.goal_record import goal_branch
 from ...storage.text import code, listed
 from ..events import Notice
 from ..records import Landing, LandingStatus
 from . import pull_request
 from .approved_goal import ApprovedGoal
 from .merge import (
-    commit_of,
+    find_goal_commit,
     merge_commit,
     result_commit,
     styled_message,
@@ -56,12 +57,12 @@ class Lander(Struct, frozen=True):
         if head is None:
             raise UsageError(f"{self._name} has no commit for a pull request: land without --pr")
         to = pull_request.destination(repository, self.branch, cancel)
-        branch = goal.record.worktree.branch if goal.record.worktree else f"pigoal/{goal.id}"
+        branch = goal.record.worktree.branch if goal.record.worktree else goal_branch(goal.id)
         known, base = branches.tip(repository, branch), to.known_base(repository)
         if goal.record.worktree:
             commit = result_commit(repository, goal.id, goal.record.worktree)
         else:
-            commit = known or commit_of(repository, goal.id, head) or self._own_commit(head)
+            commit = known or find_goal_commit(repository, goal.id, head) or self._own_commit(head)
         if isinstance(commit, Inseparable):
             return self._refused(commit)
         if commit is None:
@@ -101,7 +102,8 @@ class Lander(Struct, frozen=True):
 
     def _commit_in_place(self, head: str | None) -> _OnBranch | _Refusal:
         repository, cancel = self._repository, self.checks.cancel
-        commit = None if commit_of(repository, self.goal.id, head) else self._own_commit(head)
+        landed = find_goal_commit(repository, self.goal.id, head)
+        commit = None if landed else self._own_commit(head)
         if commit is None:
             return _OnBranch(head or "", is_new=False)
         if isinstance(commit, Inseparable):
@@ -151,7 +153,7 @@ class Lander(Struct, frozen=True):
         goal, worktree = self.goal, self.goal.record.worktree
         again = f"run `pigoal land {goal.id}` again"
         by_hand = f"commit by hand: `pigoal diff {goal.id}` shows the change"
-        own_branch = worktree.branch if worktree else f"pigoal/{goal.id}"
+        own_branch = worktree.branch if worktree else goal_branch(goal.id)
         match refusal:
             case Conflict(paths):
                 into = other or self._name

@@ -11,7 +11,7 @@ from ..rules.commit_style import in_style
 from .approved_goal import ApprovedGoal
 
 
-def commit_of(repository: Repository, goal_id: str, within: str | None) -> str | None:
+def find_goal_commit(repository: Repository, goal_id: str, within: str | None) -> str | None:
     """The commit that names the goal in its last line, if the history of `within` has one."""
     search = ["rev-list", "-1", "--fixed-strings", f"--grep=Pigoal-Goal: {goal_id}"]
     return (within and repository.ask(*search, within, "--")) or None
@@ -20,12 +20,12 @@ def commit_of(repository: Repository, goal_id: str, within: str | None) -> str |
 def result_commit(repository: Repository, goal_id: str, worktree: Worktree) -> str:
     """The tip of a complete goal's branch, or its commit if that was merged and deleted."""
     commit = branches.tip(repository, worktree.branch)
-    commit = commit or commit_of(repository, goal_id, repository.commit("HEAD"))
+    commit = commit or find_goal_commit(repository, goal_id, repository.commit("HEAD"))
     cure = f"`pigoal diff {goal_id} | git apply` brings its changes here"
     if commit is None:
         raise UsageError(f"the branch {worktree.branch} is gone: {cure}")
     grew = commit != worktree.base and is_ancestor(repository, worktree.base, commit)
-    if not grew and not commit_of(repository, goal_id, commit):  # as after a rebase
+    if not grew and not find_goal_commit(repository, goal_id, commit):  # as after a rebase
         raise UsageError(f"{worktree.branch} no longer holds the work of goal {goal_id}: {cure}")
     return commit
 
@@ -34,7 +34,7 @@ def merge_commit(
     repository: Repository, ours: str, theirs: str, goal: ApprovedGoal, cancel: Cancel
 ) -> str | Conflict:
     """A commit with both, on no branch. It is `ours` if `theirs` would change nothing there."""
-    tree = merge_of(repository, ours, theirs, goal.id, cancel)
+    tree = tree_after_merge(repository, ours, theirs, goal.id, cancel)
     if isinstance(tree, Conflict):
         return tree
     if not changed_paths(repository, ours, tree):
@@ -46,7 +46,7 @@ def merge_commit(
     return branches.make_commit(repository, tree, [ours, theirs], message, cancel)
 
 
-def merge_of(
+def tree_after_merge(
     repository: Repository, ours: str, theirs: str, goal_id: str, cancel: Cancel
 ) -> str | Conflict:
     """The tree of a commit merged with a goal's."""

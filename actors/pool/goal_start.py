@@ -11,7 +11,7 @@ from ...storage.goals import ledger, locks
 from ...storage.goals.files import new_goal_id
 from ...storage.records import Active, Goal, Stopped
 from ...storage.state.folders import StateFolder
-from ...storage.state.goal_record import GoalRecord, Worktree
+from ...storage.state.goal_record import GoalRecord, Worktree, goal_branch
 from ...storage.state.hidden_files import HiddenFolder
 from ..events import Notice, RunStarted, TasksChanged
 from ..messages.commands import Creation, Resumption, StartRun
@@ -50,7 +50,7 @@ def _hold_goal(session: PoolSession, goal_id: str, held: ExitStack) -> None:
 
 
 def planned_worktree(state: StateFolder, goal_id: str, base: str, folder: str) -> Worktree:
-    return Worktree(str(state.path / "worktrees" / goal_id), folder, f"pigoal/{goal_id}", base)
+    return Worktree(str(state.path / "worktrees" / goal_id), folder, goal_branch(goal_id), base)
 
 
 def _create(session: PoolSession, order: StartRun, new: Creation, held: ExitStack) -> GoalRun:

@@ -41,12 +41,16 @@ def first(intents: Iterable[Intent]) -> Intent:
     return min(intents, key=lambda intent: _ORDER.index(type(intent)), default=Continue())
 
 
+def used_up(budget: str) -> str:
+    return f"the {budget} budget is used up"
+
+
 def stopped_by(halt: Halt) -> Stopped:
     match halt:
         case AgentStop(status, reason, action):
             return Stopped(status, "agent", reason, action)
         case BudgetSpent(budget):
             cure = f"resume with a higher --{budget}-budget"
-            return Stopped("budget_limited", "runtime", f"the {budget} budget is used up", cure)
+            return Stopped("budget_limited", "runtime", used_up(budget), cure)
         case Failed() | LimitReached():
             return Stopped("paused", "runtime", halt.reason, halt.suggested_action)

@@ -33,6 +33,10 @@ class Backoff(Struct, frozen=True):
     since: datetime | None = None  # when the faults began
 
 
+def goal_branch(goal_id: str) -> str:
+    return f"pigoal/{goal_id}"
+
+
 class Worktree(Struct, frozen=True):
     top: str
     folder: str  # the workspace's place below the top
