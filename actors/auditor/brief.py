@@ -73,7 +73,7 @@ def _test_counts(check: ComparedCheck) -> str:
 def _before_and_now(check: ComparedCheck, tokens: int) -> str:
     if check.before is None:
         return paragraphs(check_text(check.now, tokens, "now"), _test_counts(check))
-    proves_nothing = "As it passed before too, its exit status alone proves nothing new."
+    proves_nothing = "This check passed before too, so its exit status alone proves nothing new."
     return paragraphs(
         check_text(check.before, tokens, "before the work"),
         check_text(check.now, tokens, "now"),

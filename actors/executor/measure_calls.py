@@ -89,6 +89,7 @@ def _trial_text(trial: Trial) -> str:
     tokens = _FAILED_OUTPUT_TOKENS // max(1, len(failed))
     return paragraphs(
         f"Experiment {experiment_line(trial.experiment, with_note=False)}.",
+        "The checks passed." if trial.examination.checks and not failed else "",
         *(f"The check {check_text(check, tokens)}" for check in failed),
         trial.output and fenced(trial.output),
     )

@@ -54,7 +54,8 @@ def surroundings(config: RunConfig, system: str, today: date) -> list[Topic]:
     if config.executor.model.info.window < _SMALL_WINDOW:
         return [_topic("surroundings", prompts.fill("surroundings_short"))]
     policy = config.policy
-    places = ["the workspace", "$TMPDIR", "package caches", *map(str, policy.writable_paths)]
+    workspace = "the workspace (but not while you draft a goal)"
+    places = [workspace, "$TMPDIR", "package caches", *map(str, policy.writable_paths)]
     is_confined = capabilities(policy.level).confines_writes
     text = prompts.fill(
         "surroundings",

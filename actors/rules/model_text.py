@@ -99,7 +99,7 @@ def _replaced_text(checkpoint: int | None) -> str:
 def sent_back_text(why: ExecutorSentBack) -> str:
     conflicts = (
         "These files conflicted. Resolve each so that both sides' changes work, and leave no "
-        "conflict marker. Where a file has none, one side deleted or moved it, or it is binary:\n"
+        "conflict marker. A file has no markers if it is binary, or one side removed it:\n"
         + bullets(map(code, why.conflicts))
     )
     whose = f"They belong to another goal, which is merged already: {why.other_goal}"

@@ -107,6 +107,8 @@ def test_only_true_gains_are_kept_and_the_best_tree_is_delivered(goal):
     assert outcome.measure == MeasureSummary(baseline=9, best=0, current=0)
     assert outcome.established.measure.text == "from 9 to 0; the target 4.5 is met"
     told = "\n".join(goal.told())
+    measured = [text for text in goal.told(ToolMessage) if text.startswith("Experiment")]
+    assert ["The checks passed." in text for text in measured] == [True, False, True, True, True]
     assert "no file has changed since experiment 1" in told
     assert "the measure ran without the changes to `count.sh`" in told
     assert "from 9 to 6; the target 4.5 is not met" in told
