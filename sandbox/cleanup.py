@@ -15,6 +15,7 @@ from .protocol import MARK
 # Linux hands orphans to a subreaper. Elsewhere only their environment says whose they are.
 ORPHANS_ARE_ADOPTED = sys.platform == "linux"
 SYSTEM_PATH = f"{os.defpath}:/run/current-system/sw/bin"  # NixOS has nothing in /bin
+_CHILDREN_ARE_LISTED = os.path.exists("/proc/thread-self/children")  # by most builds of Linux
 _KILL_SECONDS = 5.0  # for a process that is stuck in the kernel
 
 
@@ -39,9 +40,27 @@ def _kill(process: psutil.Process) -> bool:
 
 
 def descendants(pid: int) -> list[psutil.Process]:
-    with suppress(psutil.Error):
-        return psutil.Process(pid).children(recursive=True)
-    return []
+    found: list[psutil.Process] = []
+    if not _CHILDREN_ARE_LISTED:
+        with suppress(psutil.Error):
+            found = psutil.Process(pid).children(recursive=True)
+        return found
+    left = _children(pid)
+    while left:
+        with suppress(psutil.Error):
+            found.append(psutil.Process(child := left.pop()))
+            left += _children(child)
+    return found
+
+
+def _children(pid: int) -> list[int]:
+    """psutil would read a file of every process on the machine."""
+    children: list[int] = []
+    with suppress(OSError):
+        for thread in os.listdir(f"/proc/{pid}/task"):
+            with suppress(OSError), open(f"/proc/{pid}/task/{thread}/children", "rb") as file:
+                children += map(int, file.read().split())
+    return children
 
 
 def marked(prefix: str) -> list[psutil.Process]:

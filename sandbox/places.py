@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from itertools import islice
 from pathlib import Path
 
@@ -71,6 +72,19 @@ def real(path: Path | str) -> Path:
     return Path(os.path.realpath(path))
 
 
+def all_real(paths: Iterable[Path]) -> Iterator[Path]:
+    """As `real` for each, but the folders that they share are looked at once."""
+
+    @cache
+    def resolved(path: Path) -> Path:
+        if path.name in ("", ".."):
+            return real(path)
+        inside = resolved(path.parent) / path.name
+        return real(inside) if os.path.islink(inside) else inside
+
+    return map(resolved, paths)
+
+
 def home(env: Mapping[str, str]) -> Path:
     return Path(env.get("HOME") or os.path.expanduser("~"))
 
@@ -92,12 +106,12 @@ def find_places(
         return places
     guarded = [workspace / ".pi", *policy.read_only, policy.outputs]
     guarded += _git_controls(places.repository, policy) if places.repository else []
-    protected = map(real, islice(_protected(workspace, policy.protect), _MAX_PROTECTED))
+    protected = all_real(islice(_protected(workspace, policy.protect), _MAX_PROTECTED))
     guarded += [path for path in protected if within(path, [workspace])]
     return replace(
         places,
-        guarded=tuple(map(real, guarded)),
-        credentials=tuple(map(real, credentials(env))),
+        guarded=tuple(all_real(guarded)),
+        credentials=tuple(all_real(credentials(env))),
         hidden=tuple(map(real, policy.hidden)),
     )
 
@@ -118,7 +132,7 @@ def _unguarded_places(
     repository, virtualenv = _repository(workspace), _virtualenv(env, workspace)
     git_dir = repository.common_dir if repository else None
     project = (workspace, *(p for p in (git_dir, virtualenv) if p and not within(p, [workspace])))
-    shared = tuple(map(real, shared))
+    shared = tuple(all_real(shared))
     apart = tuple(path for path in shared if not within(path, project))
     if policy.access == "write":
         writable = (*project, *shared)

@@ -3,6 +3,7 @@
 import os
 import stat
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 import psutil
@@ -13,13 +14,20 @@ _STREAMS = (1, 2)
 def own_output_files() -> list[Path]:
     files: list[Path] = []
     with suppress(OSError, psutil.Error):
-        me, modes = psutil.Process(), [os.fstat(stream).st_mode for stream in _STREAMS]
-        if any(map(stat.S_ISREG, modes)):
+        me, streams = psutil.Process(), [os.fstat(stream) for stream in _STREAMS]
+        if any(stat.S_ISREG(each.st_mode) for each in streams):
             files += (Path(each.path) for each in me.open_files() if each.fd in _STREAMS)
-        if any(map(stat.S_ISFIFO, modes)) and (shell := me.parent()):
-            for sibling in shell.children():
+        if pipes := tuple(each.st_ino for each in streams if stat.S_ISFIFO(each.st_mode)):
+            for sibling in _siblings(pipes):
                 files += _written_by_tee(sibling)
     return files
+
+
+@lru_cache(maxsize=1)
+def _siblings(_pipes: tuple[int, ...]) -> list[psutil.Process]:
+    """A pipeline's commands start together, and finding them reads every process."""
+    shell = psutil.Process().parent()
+    return shell.children() if shell else []
 
 
 def _written_by_tee(process: psutil.Process) -> list[Path]:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Literal
 
 from .. import caches
-from ..places import SandboxPlaces, credentials, home, real, within
+from ..places import SandboxPlaces, all_real, credentials, home, real, within
 from ..policy import Capabilities, Policy
 from .bubblewrap_cures import cure
 from .denial_notes import paths_in, protected, refused_outside, writable_outside
@@ -183,7 +183,7 @@ def _plan_mounts(policy: Policy, start: WorkerStart) -> tuple[Mounts, list[Path]
     needed = [*start.code, *_needed(places, env, mounts)]
     if policy.has_open_network:
         needed += _network_files(sockets)
-    for path in sorted(set(map(real, needed))):
+    for path in sorted(set(all_real(needed))):
         if (
             os.path.exists(path)
             and path not in mounts
@@ -191,7 +191,8 @@ def _plan_mounts(policy: Policy, start: WorkerStart) -> tuple[Mounts, list[Path]
         ):
             mounts[path] = "read"
     _pin_ancestors(mounts)
-    required = [p for p in mounts if p == places.workspace or _is_required(p, policy, mounts)]
+    handed_in = set(all_real((*policy.read_only, policy.outputs)))
+    required = [p for p in mounts if p == places.workspace or _is_required(p, handed_in, mounts)]
     for path in sockets:
         is_database = policy.has_open_network and DATABASE_SOCKET.fullmatch(path.name)
         if access_to(path, mounts) == "read" and not is_database:
@@ -240,7 +241,7 @@ def _with_mounts(
             command += ["--bind", copy, str(path)]
         else:
             command += _options(path, mounts[path], start)
-    for link in sorted({link for path in named for link in _symlinks(path)}):
+    for link in sorted(set(_symlinks(named))):
         if access_to(link, mounts) in {"hide", "temp"}:
             _clear_mount_point(link, start.temp)
             command += ["--symlink", os.readlink(link), str(link)]
@@ -331,10 +332,10 @@ def _pin_ancestors(mounts: Mounts) -> None:
                 mounts[parent] = "write"
 
 
-def _is_required(path: Path, policy: Policy, mounts: Mounts) -> bool:
+def _is_required(path: Path, handed_in: set[Path], mounts: Mounts) -> bool:
     if mounts[path] == "hide":
         return True
-    is_handed_in = path in map(real, (*policy.read_only, policy.outputs))
+    is_handed_in = path in handed_in
     return mounts[path] == "read" and (is_handed_in or access_to(path.parent, mounts) == "write")
 
 
@@ -354,20 +355,21 @@ def _options(path: Path, kind: MountKind, start: WorkerStart) -> list[str]:
             return ["--tmpfs", name] if path.is_dir() else ["--ro-bind", empty, name]
 
 
-def _symlinks(path: Path, depth: int = 0) -> Iterator[Path]:
-    """Every symlink that is followed on the way to `path`."""
-    for step in (path, *path.parents):
+def _symlinks(paths: Iterable[Path], depth: int = 0) -> Iterator[Path]:
+    """Every symlink that is followed on the way to the paths."""
+    for step in {step for path in paths for step in (path, *path.parents)}:
         if os.path.islink(step) and depth < 8:
             link = real(step.parent) / step.name
             yield link
-            yield from _symlinks(link.parent / os.readlink(link), depth + 1)
+            yield from _symlinks([link.parent / os.readlink(link)], depth + 1)
 
 
 def _clear_mount_point(path: Path, temp: Path) -> None:
     """Before 0.12, bwrap would follow a symlink that an earlier worker's command left in /tmp."""
-    if path.is_relative_to(real(_TMP)):
+    tmp = real(_TMP)
+    if os.path.isdir(temp) and within(path, [tmp]):
         step = temp
-        for part in path.relative_to(real(_TMP)).parts:
+        for part in path.relative_to(tmp).parts:
             step /= part
             if os.path.islink(step):
                 step.unlink()

@@ -6,7 +6,7 @@ import time
 from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 from msgspec import Struct
@@ -54,8 +54,11 @@ class Snapshots:
         self._workspace = workspace
         self._scope = scope
         self._file = trees.store / "memory.json"
-        self._excluded = {PROJECT_FOLDER, *self._inside((trees.store, *scope.exclude))}
         self._own_output = self._inside(scope.own_output)
+
+    @cached_property
+    def _excluded(self) -> set[str]:
+        return {PROJECT_FOLDER, *self._inside((self._trees.store, *self._scope.exclude))}
 
     def _inside(self, paths: Iterable[Path]) -> set[str]:
         inside = (path for path in map(Path.resolve, paths) if path.is_relative_to(self._workspace))
