@@ -10,13 +10,12 @@ import threading
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import get_args
 
 import psutil
 
 from pigoal.sandbox.cancel import Cancel
-from pigoal.sandbox.levels import why_not
-from pigoal.sandbox.policy import Level, Policy
+from pigoal.sandbox.levels import BACKENDS, why_not
+from pigoal.sandbox.policy import Policy
 from pigoal.sandbox.requests import Bash
 from pigoal.sandbox.sandbox import Sandbox
 
@@ -72,9 +71,9 @@ def measure(level, root):
 
 
 if __name__ == "__main__":
-    temp, within_limits = tempfile.gettempdir(), True
-    for level in get_args(Level):
+    temp, within_limits = tempfile.gettempdir(), []
+    for level in BACKENDS:
         if why_not(level) is None:
             with tempfile.TemporaryDirectory(dir=temp) as root:
-                within_limits &= measure(level, Path(root))
-    sys.exit(0 if within_limits else 1)
+                within_limits.append(measure(level, Path(root)))
+    sys.exit(0 if within_limits and all(within_limits) else 1)
