@@ -8,7 +8,7 @@ from msgspec import Struct
 from ...storage.evidence import Checkpoint
 
 LONGEST_GAP = 45.0  # seconds, which leaves the snapshot itself time to end within the minute
-_SHARE_OF_TIME = 0.04
+_SHARE_OF_TIME = 0.03  # a snapshot runs two gits at once, so it takes more than that of one core
 # A run's first steps are saved too, until they have taken this many snapshots or seconds.
 _FIRST_SNAPSHOTS, _FIRST_SECONDS = 10, 2.0
 _DISCARDS_WORK = re.compile(r"\bgit\b[^\n;&|]*\s(checkout|restore|reset|clean|stash|switch)\b")
