@@ -12,7 +12,7 @@ from ..messages.requests import BeginWait, GetBriefing, GoalBriefing, Mode
 from ..work_context import WorkContext
 
 _LONGEST_OPEN_WAIT = 3600.0  # the job may be a server, or hung
-_LISTEN_EVERY = 0.5
+_LISTEN_EVERY = 1.0
 
 
 def wait(context: WorkContext, sandbox: Sandbox, call: Wait, mode: Mode) -> ToolResult:
