@@ -12,7 +12,7 @@ from collections import Counter
 from harness import lean_bench
 
 from support.billing import THOUGHT_TOKENS, AnthropicBilling, OpenAIBilling, tokens
-from support.cli import PIGOAL, events
+from support.cli import NO_AGENT_PROGRAMS, PIGOAL, events
 from support.lean_provider import Answer
 
 TARGET = 0.55
@@ -78,10 +78,11 @@ def run(pigoal, model, steps):
         for step in range(steps):
             project.write(f"pages/{step}.txt", prose(f"page {step}", RESULT_TOKENS))
         flags = [*provider.flags(model), "--cost-budget", "none", "--json"]
+        # The release that had no agent programs refuses their variables.
         result = subprocess.run(
             [pigoal, "run", "Read every page.", *flags],
             cwd=project.workspace,
-            env=project.env,
+            env={k: v for k, v in project.env.items() if k not in NO_AGENT_PROGRAMS},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,

@@ -14,6 +14,7 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import pairwise
 from multiprocessing import get_context
 from pathlib import Path
 from typing import NamedTuple
@@ -138,6 +139,9 @@ def steps(root):
             f"step {mark:,}: {memory[mark] / MB:.1f} MiB, {seconds * 1000:.1f} ms a step "
             f"({cpu * 1000:.1f} ms of the runner's CPU)"
         )
+    marks = pairwise(samples[0:STEPS:999])
+    each = (f"{(b.cpu_seconds - a.cpu_seconds) / 999 * 1000:.0f}" for a, b in marks)
+    lines.append("ms of CPU for a step, by 1,000 steps: " + " ".join(each))
     lines.append(f"a resume after that: {samples[-1].memory / MB:.1f} MiB")
     lines.append("MiB on disk, by 1,000 steps: " + " ".join(f"{n / MB:.0f}" for n in disk.values()))
     early, late = disk[4000] - disk[1000], disk[STEPS] - disk[STEPS - 3000]
