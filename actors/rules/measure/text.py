@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ....storage.measures import Experiment, Measure, best_of, paired_baseline, value_text
-from ....storage.spec.measure import target_value
+from ....storage.spec.measure import read_target, target_value
 from ....storage.text import code
 from ..markdown import bullets, paragraphs
 
@@ -11,8 +11,19 @@ _LONGEST_REASON = 160
 
 
 def measure_line(measure: Measure) -> str:
-    aim = f" The target is {measure.target}." if measure.target else ""
+    aim = f" The target is {_target_text(measure.target)}." if measure.target else ""
     return f"{measure.direction.capitalize()} the value of {code(measure.command)}.{aim}"
+
+
+def _target_text(written: str) -> str:
+    target = read_target(written)
+    match target.kind:
+        case "value":
+            return written
+        case "times":
+            return f"a value {target.number:g} times as good as the baseline's"
+        case "percent":
+            return f"a value {target.number:g}% better than the baseline's"
 
 
 def experiment_line(experiment: Experiment, *, with_note: bool = True, verdict: str = "") -> str:
