@@ -1,7 +1,7 @@
 """Which role a program such as Claude Code takes, and with which model."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 
 from ...sandbox import levels, places
@@ -38,7 +38,7 @@ class AgentPrograms:
             ProgramChoice(own_name, thinking, settings.compact_at),
             self._services.state.root / "empty",
         )
-        return ModelBinding(program, program.info.name, agent)
+        return ModelBinding(program, program.info.name, agent, (kind.home(os.environ),))
 
     def advice(self, settings: Settings, flag: str) -> str:
         """For someone who has no key. It names the programs that are there, and starts none."""
@@ -81,12 +81,6 @@ class AgentPrograms:
             return able.confines_writes and places.in_writable_place(path, policy, able)
 
         return is_writable
-
-
-def program_homes(bindings: Iterable[ModelBinding]) -> tuple[Path, ...]:
-    """They hold logins and conversations, the auditor's too, so commands must not see them."""
-    programs = [each.model for each in bindings if isinstance(each.model, AgentProgram)]
-    return tuple({each.installed.kind.home(os.environ): None for each in programs})
 
 
 def _chosen_path(settings: Settings, agent: str) -> Path | None:

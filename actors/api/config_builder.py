@@ -4,6 +4,8 @@ import os
 import re
 import shutil
 from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from ...sandbox import levels
 from ...sandbox.limits import Limits
@@ -21,7 +23,9 @@ from ..messages.run_config import ModelBinding, RunConfig
 from ..models import Model
 from ..rules.budget import budgets_for
 from ..services.services import Services
-from .agent_programs import AgentPrograms, program_homes
+
+if TYPE_CHECKING:
+    from .agent_programs import AgentPrograms
 
 Confirm = Callable[[str], bool]
 _NO_ISOLATION = "no sandbox works here, so commands could write anywhere"
@@ -33,9 +37,14 @@ class ConfigBuilder:
         self.clients = Clients()
         self._services = services
         self._own = own
-        self._programs = AgentPrograms(services)
         self._confirm = confirm
         self._auto_level: Level | None = None
+
+    @cached_property
+    def _programs(self) -> "AgentPrograms":
+        from .agent_programs import AgentPrograms  # the built-in agent does not pay for it
+
+        return AgentPrograms(self._services)
 
     def config(
         self, layers: Layers, remembered: Remembered | None = None, *, executor: bool = True
@@ -75,7 +84,7 @@ class ConfigBuilder:
                 services.state.root,
                 user_config_path(os.environ).parent,
                 *([] if below_pi else [services.goals_dir]),
-                *program_homes((binding, auditor, *fallbacks)),
+                *{path: None for each in (binding, auditor, *fallbacks) for path in each.hidden},
             ),
         )
         return RunConfig(

@@ -16,6 +16,7 @@ class ModelBinding(Struct, frozen=True):
     model: Model
     endpoint: str  # names the model at its server
     server: str
+    hidden: tuple[Path, ...] = ()  # from commands: a program's login and conversations
 
 
 class SharedBudget(Struct, frozen=True):

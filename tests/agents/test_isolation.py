@@ -14,7 +14,7 @@ from pigoal.actors.models import ToolMessage, ToolSchema
 from support.cli import approval, claim
 from support.driver import SPEC, solve
 from support.model_server import Call
-from support.processes import CONFINING_LEVELS
+from support.processes import CONFINING_LEVELS, GUARDING_LEVELS
 from support.programs.install import Program
 from support.projects import commit_all
 
@@ -123,6 +123,18 @@ def test_no_command_can_learn_the_token(level, program, server, driver):
     assert tokens[0] not in seen
     files = [path for path in program.home.parent.rglob("*") if path.is_file()]
     assert not [path for path in files if tokens[0].encode() in path.read_bytes()]
+
+
+@pytest.mark.quick("claude")
+@pytest.mark.parametrize("level", GUARDING_LEVELS)
+def test_no_command_can_read_its_home_folder(level, program, server, driver):
+    (program.home / "talk.txt").write_text("What the auditor thought.")
+    look = Call("bash", command=f"cat answer.txt {program.home}/talk.txt")
+    server.script("worker", look, Call("update_goal", status="blocked", reason="Seen."))
+    assert driver.run(SPEC, sandbox=level).status == "blocked"
+    (seen,) = server.requests("worker")[1].results
+    assert "41" in seen
+    assert "What the auditor thought." not in seen
 
 
 def test_the_tools_are_served_only_with_the_token():

@@ -49,3 +49,4 @@ def test_an_audit_without_an_auditor_needs_no_key_and_loads_no_client(flags, tmp
     spec = ("Make it 42", "--check", "grep 42 answer.txt")
     loaded = loaded_by("audit", work, *spec, "--disable-auditor", "--sandbox=process", *flags)
     assert not loaded & {*SLOW, "anthropic", "asyncio", "httpx", "pigoal.actors.executor"}
+    assert "pigoal.actors.agent.programs" not in loaded
